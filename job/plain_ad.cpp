@@ -1,0 +1,47 @@
+#include "job/plain_ad.hpp"
+
+#include "base/codec.hpp"
+
+namespace grid::job {
+
+void Plain::pack(Packer& to) const {
+    std::visit(
+        [&]<class T>(const T& value) {
+            if constexpr (std::is_same_v<T, std::monostate>) {
+                to.nil();
+            } else {
+                grid::pack(to, value);
+            }
+        },
+        held);
+}
+
+void Plain::unpack(Packed from) {
+    switch (from.kind()) {
+        case Packed::Kind::nil: held = std::monostate{}; break;
+        case Packed::Kind::boolean: held = from.boolean(); break;
+        case Packed::Kind::integer: held = from.integer(INT64_MIN, INT64_MAX); break;
+        case Packed::Kind::real: held = from.real(); break;
+        default: held = std::string(from.text());
+    }
+}
+
+Plain to_plain(const classad::Value& value) {
+    if (value.get<classad::Undefined>() != nullptr) return {};
+    if (const auto* flag = value.get<bool>()) return {*flag};
+    if (const auto* integer = value.get<std::int64_t>()) return {*integer};
+    if (const auto* real = value.get<double>()) return {*real};
+    if (const auto* text = value.get<std::string>()) return {*text};
+    return {value.text()};
+}
+
+PlainAd to_plain(const classad::Ad& ad) {
+    PlainAd plain;
+    for (const auto& [name, expr] : ad) {
+        const auto literal = expr.as_literal();
+        plain.emplace_hint(plain.end(), name, literal ? to_plain(*literal) : Plain{expr.text()});
+    }
+    return plain;
+}
+
+}  // namespace grid::job

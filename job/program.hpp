@@ -1,0 +1,66 @@
+#pragma once
+
+// What a job's ad says to run, and which files go in and come out. Nothing here touches a disk.
+// Each function throws Error if the ad's attributes make no sense.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/batch.hpp"
+
+namespace grid::job {
+
+// Without the program's name.
+std::vector<std::string> arguments_of(const classad::Ad& ad);
+std::map<std::string, std::string> environment_of(const classad::Ad& ad);
+
+// A file or folder on the submitting machine, and where it goes in the job's folder.
+struct Input {
+    std::string source;  // absolute and normal, with no final slash
+    std::string name;    // relative and free of ".."; empty pours a folder's contents into the job's folder
+};
+
+struct Inputs {
+    // Absolute on the submitting machine; or, if `program_name` is empty, what the worker is to run as it
+    // stands: an absolute path, or a bare name to look for on the job's PATH.
+    std::string program;
+    // The program's name in the job's folder, if it is sent. It is then the first of `files`.
+    std::string program_name;
+    std::string stdin_name;  // empty for /dev/null; otherwise it is among `files`
+    std::vector<Input> files;
+};
+Inputs inputs_of(const classad::Ad& ad);
+
+// Under /usr, /bin or /sbin: a worker that has its own copy runs that.
+bool is_system_program(std::string_view path);
+
+struct Outputs {
+    // As written, relative to the job's folder and free of "..". Absent: return new and changed files.
+    std::optional<std::vector<std::string>> declared;
+    // Absolute paths on the submitting machine; empty for none.
+    std::string folder, stdout_path, stderr_path, user_log;
+
+    bool preserve_relative_paths = false;
+    std::map<std::string, std::string> remaps;
+
+    // The name under which a declared file or folder is returned; empty pours a folder's contents.
+    std::string returned_name(std::string_view declared_path) const;
+    // Where a returned file or folder belongs, after remaps. Absolute.
+    std::string destination(std::string_view returned) const;
+};
+Outputs outputs_of(const classad::Ad& ad);
+
+// Jobs described by a command line instead of a file.
+struct Command {
+    std::vector<std::string> argv;
+    bool send_program = false;        // argv[0] is a file to send, relative to `folder` or absolute
+    std::string folder;               // absolute
+    std::vector<std::string> inputs;  // any characters; relative ones keep their path in the job's folder
+    Proc count = 1;
+    Attributes attributes;  // added last: RequestCpus, Requirements and the like
+};
+Batch batch_of(const Command& command);
+
+}  // namespace grid::job

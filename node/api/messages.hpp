@@ -1,0 +1,245 @@
+#pragma once
+
+// The API: one msgpack map each way. A request is its fields and "op". A reply is its fields and
+// "ok": true, or else "ok": false and an "error". Durations are in seconds.
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/fields.hpp"
+#include "base/units.hpp"
+#include "job/batch.hpp"
+#include "job/plain_ad.hpp"
+
+namespace grid::api {
+
+inline constexpr std::size_t max_message_bytes = 64 * mib;
+inline constexpr std::size_t max_page_jobs = 1000;
+
+using Settings = std::map<std::string, std::string>;
+
+struct NodeStatus {
+    std::string name;
+    std::string state;  // ready, owner, drained, suspect or down
+    std::string role;   // voter, standby or member
+    std::string reason;
+    std::string address;
+    std::int64_t cpus = 0;
+    std::int64_t free_cpus = 0;
+    std::int64_t memory_mb = 0;
+    std::int64_t free_memory_mb = 0;
+    job::PlainAd attributes;
+    GRID_FIELDS(name, state, role, reason, address, cpus, free_cpus, memory_mb, free_memory_mb, attributes)
+};
+
+struct Status {
+    static constexpr std::string_view op = "status";
+    GRID_FIELDS()
+    struct Reply {
+        std::optional<std::string> coordinator;
+        std::vector<NodeStatus> nodes;  // by name
+        std::string node;               // the one that was asked
+        std::string warning;            // why there is no coordinator
+        GRID_FIELDS(coordinator, nodes, node, warning)
+    };
+};
+
+struct Invite {
+    static constexpr std::string_view op = "invite";
+    Settings attributes;  // as typed after --attr
+    Settings settings;
+    double expires = 86400;
+    std::uint32_t uses = 0;  // 0 for any number
+    GRID_FIELDS(attributes, settings, expires, uses)
+    struct Reply {
+        std::string token;
+        std::string warning;
+        GRID_FIELDS(token, warning)
+    };
+};
+
+// The pool's settings, after the changes in `set`.
+struct Config {
+    static constexpr std::string_view op = "config";
+    Settings set;
+    GRID_FIELDS(set)
+    struct Reply {
+        Settings settings;
+        GRID_FIELDS(settings)
+    };
+};
+
+// The number that a submit with this key will get, for jobs that need it in their attributes.
+struct Reserve {
+    static constexpr std::string_view op = "reserve";
+    std::string key;
+    GRID_FIELDS(key)
+    struct Reply {
+        job::BatchId cluster = 0;
+        GRID_FIELDS(cluster)
+    };
+};
+
+// A folder, a file, or the next piece of the file before it.
+struct UploadPart {
+    std::string path;  // job::Input::source, or a path below one
+    bool folder = false;
+    std::uint32_t mode = 0644;
+    Bytes data;
+    bool more = false;  // the next part continues this file
+    GRID_FIELDS(path, folder, mode, data, more)
+};
+
+// Adds inputs to the submit that will have this key. Send one at a time.
+struct Upload {
+    static constexpr std::string_view op = "upload";
+    std::string key;
+    std::uint64_t offset = 0;  // how many parts were sent before; 0 starts afresh
+    std::vector<UploadPart> parts;
+    GRID_FIELDS(key, offset, parts)
+    using Reply = Done;
+};
+
+// Either a command or a batch.
+struct Submit {
+    static constexpr std::string_view op = "submit";
+    std::string key;  // makes a retry harmless
+
+    std::vector<std::string> command;
+    job::Proc count = 1;
+    std::map<std::string, Bytes> files;
+    job::Attributes attributes;
+
+    std::optional<job::Batch> batch;  // its results are delivered to the folders that it names
+    std::uint64_t uploaded = 0;       // how many parts were uploaded for it
+    GRID_FIELDS(key, command, count, files, attributes, batch, uploaded)
+    struct Reply {
+        job::BatchId cluster = 0;
+        job::Proc jobs = 0;
+        std::vector<std::string> warnings;
+        GRID_FIELDS(cluster, jobs, warnings)
+    };
+};
+
+struct JobPage {
+    std::vector<job::PlainAd> jobs;
+    std::string next;  // if not empty, ask again with this as `after`
+    GRID_FIELDS(jobs, next)
+};
+
+// The named jobs, finished or not; or else the caller's unfinished ones. In order of id.
+struct Jobs {
+    static constexpr std::string_view op = "jobs";
+    std::vector<std::string> ids;
+    bool all_users = false;
+    std::string after;
+    GRID_FIELDS(ids, all_users, after)
+    using Reply = JobPage;
+};
+
+// The named jobs, in order of id; or else the caller's finished ones, the latest first.
+struct History {
+    static constexpr std::string_view op = "history";
+    std::vector<std::string> ids;
+    bool all_users = false;
+    std::uint64_t limit = 0;  // the most for this page; 0 for a full one
+    std::string after;
+    GRID_FIELDS(ids, all_users, limit, after)
+    using Reply = JobPage;
+};
+
+// Answers when every named job has ended or is held and, on their home, their files are there.
+// Otherwise it fails with the code "timeout".
+struct Wait {
+    static constexpr std::string_view op = "wait";
+    std::vector<std::string> ids;
+    std::optional<double> timeout;
+    bool ads = true;
+    GRID_FIELDS(ids, timeout, ads)
+    struct Reply {
+        std::vector<job::PlainAd> jobs;
+        std::string next;  // continue with "jobs"
+        std::uint64_t succeeded = 0;
+        std::uint64_t failed = 0;
+        std::uint64_t removed = 0;
+        std::uint64_t held = 0;
+        std::vector<std::string> notes;  // for the user: the first failure, a file that was renamed
+        GRID_FIELDS(jobs, next, succeeded, failed, removed, held, notes)
+    };
+};
+
+struct Logs {
+    static constexpr std::string_view op = "logs";
+    std::string id;  // a job, or a batch of one
+    std::string stream = "stdout";
+    std::uint64_t offset = 0;
+    std::uint32_t attempt = 0;  // 0 for the latest
+    bool follow = false;        // wait some seconds for news before answering with no data
+    GRID_FIELDS(id, stream, offset, attempt, follow)
+    struct Reply {
+        Bytes data;
+        std::uint64_t next_offset = 0;
+        bool end = false;           // this attempt will add nothing, or the job ended without one
+        std::uint32_t attempt = 0;  // 0 if the job has not started
+        GRID_FIELDS(data, next_offset, end, attempt)
+    };
+};
+
+struct JobAction {
+    std::vector<std::string> ids;
+    bool all = false;  // all of the caller's jobs
+    std::string reason;
+    GRID_FIELDS(ids, all, reason)
+    struct Reply {
+        std::uint64_t changed = 0;
+        GRID_FIELDS(changed)
+    };
+};
+struct Remove : JobAction {
+    static constexpr std::string_view op = "rm";
+};
+struct Hold : JobAction {
+    static constexpr std::string_view op = "hold";
+};
+struct Release : JobAction {
+    static constexpr std::string_view op = "release";
+};
+
+// What happened to the pool's jobs after the event numbered `after`.
+struct Events {
+    static constexpr std::string_view op = "events";
+    std::uint64_t after = 0;
+    GRID_FIELDS(after)
+    struct Event {
+        std::uint64_t number = 0;
+        std::string kind;  // submitted, started, requeued, finished, held, released or removed
+        std::int64_t time = 0;
+        job::BatchId cluster = 0;
+        job::Proc first = 0;
+        job::Proc count = 0;
+        GRID_FIELDS(number, kind, time, cluster, first, count)
+    };
+    struct Reply {
+        std::vector<Event> events;
+        GRID_FIELDS(events)
+    };
+};
+
+struct Eval {
+    static constexpr std::string_view op = "eval";
+    std::string expr;
+    std::string my = "[]";
+    std::string target = "[]";
+    GRID_FIELDS(expr, my, target)
+    struct Reply {
+        std::string type;
+        job::Plain value;
+        GRID_FIELDS(type, value)
+    };
+};
+
+}  // namespace grid::api
