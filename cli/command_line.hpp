@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "node/api/messages.hpp"
+
+namespace grid::cli {
+
+// The flags of `grid up` and `grid node`, as typed.
+struct StartOptions {
+    std::optional<std::string> join, name, listen;
+    api::Settings attributes, settings;
+};
+
+// The commands that start or stop a node, which the rest of the CLI cannot see. Each returns the exit
+// status or throws Error.
+struct NodeCommands {
+    std::function<int(const StartOptions&)> up, node;
+    std::function<int(bool now)> down;
+};
+
+// Does what the command line says, prints any error, and returns the exit status.
+int run(int argc, char** argv, const NodeCommands& node_commands);
+
+}  // namespace grid::cli

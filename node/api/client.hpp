@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "node/api/messages.hpp"
+#include "node/api/wire.hpp"
+
+namespace grid::api {
+
+// The node's answer is "unavailable" when it cannot reach the pool. This is thrown instead, with the code
+// "no_node" or "unavailable", when the node itself is absent, dies or stays silent.
+struct NodeLost : Error {
+    using Error::Error;
+};
+
+// Asks the node on this machine, one request at a time. It connects on the first call, and again on the
+// call after a NodeLost. For one thread.
+class Client {
+public:
+    // Four times as long as a node tries to reach a new coordinator.
+    static constexpr Millis default_patience = 60s;
+
+    // `patience` is how long the node may stay silent, beyond what the request itself allows.
+    explicit Client(std::string folder, Millis patience = default_patience);
+    ~Client();
+
+    // Throws the node's Error, or NodeLost.
+    template <class Request>
+    typename Request::Reply call(const Request& request) {
+        return decode_reply<typename Request::Reply>(exchange(encode_request(request), extra_time(request)));
+    }
+
+private:
+    struct Connection;
+
+    // Long enough to copy any batch's inputs to another machine, or to wait for any job.
+    static constexpr Millis unhurried = std::chrono::years(1);
+    static Millis extra_time(const auto&) { return 0ms; }
+    static Millis extra_time(const Upload&) { return 10min; }  // a busy disk
+    static Millis extra_time(const Submit&) { return unhurried; }
+    static Millis extra_time(const Wait& wait);
+
+    std::string exchange(const std::string& request, Millis extra);
+
+    std::string folder_;
+    Millis patience_;
+    std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace grid::api

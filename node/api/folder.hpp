@@ -1,0 +1,24 @@
+#pragma once
+
+// Where a node keeps its files, which is also how a client finds it.
+
+#include <string>
+
+namespace grid::api {
+
+inline constexpr const char* system_folder = "/var/lib/grid";
+
+// Names inside a node's folder.
+inline constexpr const char* settings_file = "node.toml";
+inline constexpr const char* pid_file = "node.pid";
+inline constexpr const char* log_file = "node.log";
+inline constexpr const char* socket_file = "api.sock";
+
+// The value of GRID_DIR; empty if it is not set.
+std::string chosen_folder();
+
+// Absolute, and not created. GRID_DIR; else the system's folder, if it has a node or this is root; else
+// the user's own. Throws Error.
+std::string node_folder();
+
+}  // namespace grid::api

@@ -1,0 +1,26 @@
+#include "node/api/wire.hpp"
+
+namespace grid::api {
+namespace {
+
+struct Failure {
+    Error error;
+    GRID_FIELDS(error)
+};
+
+}  // namespace
+
+void wire::check_ok(Packed reply) {
+    const auto ok = reply.find("ok");
+    if (!ok) codec::malformed("a reply lacks \"ok\"");
+    if (ok->boolean()) return;
+    const auto found = reply.find("error");
+    if (!found) codec::malformed("a failed reply lacks \"error\"");
+    Error error;
+    unpack(*found, error);
+    throw Error(error);
+}
+
+std::string encode_error(const Error& error) { return wire::encode_labelled("ok", false, Failure{error}); }
+
+}  // namespace grid::api
