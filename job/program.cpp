@@ -1,0 +1,311 @@
+#include "job/program.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/error.hpp"
+#include "job/paths.hpp"
+#include "job/words.hpp"
+
+namespace grid::job {
+namespace {
+
+[[noreturn]] void wrong_type(std::string_view name, const classad::Value& value, std::string_view wanted) {
+    throw Error{fmt::format("the job's {} is {}, which is not {}", name, printable(value.text()), wanted),
+                fmt::format("set {} to {}", name, wanted)};
+}
+
+std::optional<std::string> text_of(const classad::Ad& ad, std::string_view name) {
+    const classad::Value value = classad::evaluate_attribute(name, ad);
+    if (value.get<classad::Undefined>() != nullptr) return std::nullopt;
+    if (const auto* text = value.get<std::string>()) return *text;
+    wrong_type(name, value, "a string");
+}
+
+bool flag_of(const classad::Ad& ad, std::string_view name, bool fallback) {
+    const classad::Value value = classad::evaluate_attribute(name, ad);
+    if (value.get<classad::Undefined>() != nullptr) return fallback;
+    if (!value.number()) wrong_type(name, value, "true or false");
+    return value.is_true();
+}
+
+// Grid's own use of the name would end at a NUL, and so mean another file than the one that was checked.
+void check_file_name(std::string_view attribute, std::string_view path) {
+    if (path.find('\0') != std::string_view::npos) {
+        throw Error{fmt::format("the name {} in {} holds a NUL byte", printable(path), attribute),
+                    "remove that byte"};
+    }
+    if (is_url(path)) {
+        throw Error{fmt::format("{} names {}, but URLs are not supported", attribute, printable(path)),
+                    "name a file on this machine, or let the job itself do the transfer"};
+    }
+}
+
+// Empty for none.
+std::string path_of(const classad::Ad& ad, std::string_view name) {
+    std::string path = text_of(ad, name).value_or("");
+    check_file_name(name, path);
+    return path == null_device ? "" : path;
+}
+
+// From HTCondor's string of comma-separated names, or from a list, whose names are taken as they are.
+std::optional<std::vector<std::string>> paths_of(const classad::Ad& ad, std::string_view name) {
+    const classad::Value value = classad::evaluate_attribute(name, ad);
+    if (value.get<classad::Undefined>() != nullptr) return std::nullopt;
+    std::vector<std::string> paths;
+    if (const auto* text = value.get<std::string>()) {
+        paths = split_list(*text);
+    } else if (const auto* list = value.get<classad::List>()) {
+        for (const classad::Value& element : **list) {
+            const auto* path = element.get<std::string>();
+            if (path == nullptr || path->empty()) wrong_type(name, value, "a list of file names");
+            paths.push_back(*path);
+        }
+    } else {
+        wrong_type(name, value, "a list of file names");
+    }
+    for (const std::string& path : paths) check_file_name(name, path);
+    return paths;
+}
+
+// Empty for a job that has no folder on its home.
+std::string folder_of(const classad::Ad& ad) {
+    const std::string folder = path_of(ad, "Iwd");
+    if (!folder.empty() && !folder.starts_with('/')) {
+        throw Error{fmt::format("the job's Iwd, {}, is not an absolute path", printable(folder)),
+                    "give the folder's whole path"};
+    }
+    return normal_path(folder);
+}
+
+std::string absolute_path(const std::string& folder, std::string_view path) {
+    if (folder.empty() && !path.starts_with('/')) {
+        throw Error{fmt::format("the job has no folder in which to look for {}", printable(path)),
+                    "set Iwd, or give the whole path"};
+    }
+    return resolve_path(folder, path);
+}
+
+// What a listed path is called on the other side. "data/" means the folder's contents.
+std::string transferred_name(std::string_view path, bool preserve_relative_paths) {
+    if (preserve_relative_paths && stays_inside(path)) return normal_path(path);
+    const std::string_view last = base_name(path);
+    return last == "." || last == ".." ? "" : std::string(last);
+}
+
+class InputList {
+public:
+    void add(Input input) {
+        if (input.name.empty()) {
+            if (poured_.insert(input.source).second) files_.push_back(std::move(input));
+            return;
+        }
+        const auto [known, is_new] = sources_.emplace(input.name, input.source);
+        if (is_new) {
+            files_.push_back(std::move(input));
+        } else if (known->second != input.source) {
+            throw Error{fmt::format("{} and {} would both be {} in the job's folder",
+                                    printable(known->second), printable(input.source), printable(input.name)),
+                        "rename one, or set preserve_relative_paths = true"};
+        }
+    }
+
+    std::vector<Input> finish() {
+        std::erase_if(files_, [&](const Input& input) { return comes_with_a_folder(input); });
+        return std::move(files_);
+    }
+
+private:
+    bool comes_with_a_folder(const Input& input) const {
+        const std::string& name = input.name;
+        for (auto slash = name.find('/'); slash != std::string::npos; slash = name.find('/', slash + 1)) {
+            const auto folder = sources_.find(name.substr(0, slash));
+            if (folder != sources_.end() && folder->second + name.substr(slash) == input.source) return true;
+        }
+        return false;
+    }
+
+    std::vector<Input> files_;
+    std::map<std::string, std::string> sources_;  // by name
+    std::set<std::string> poured_;
+};
+
+// "a = b; c = d", in which a backslash makes the next ; or = part of a name.
+std::vector<std::pair<std::string, std::string>> parse_remaps(std::string_view text) {
+    std::vector<std::vector<std::string>> rules{{""}};
+    for (std::size_t at = 0; at < text.size(); ++at) {
+        if (text[at] == ';') {
+            rules.push_back({""});
+        } else if (text[at] == '=' && rules.back().size() == 1) {
+            rules.back().emplace_back();
+        } else {
+            if (text.substr(at, 2) == "\\;" || text.substr(at, 2) == "\\=") ++at;
+            rules.back().back() += text[at];
+        }
+    }
+    std::vector<std::pair<std::string, std::string>> remaps;
+    for (const auto& sides : rules) {
+        if (sides.size() == 1 && trim(sides[0]).empty()) continue;
+        if (sides.size() == 1 || trim(sides[0]).empty() || trim(sides[1]).empty()) {
+            throw Error{
+                fmt::format("the output remap \"{}\" is not NAME = PATH", printable(join(sides, "="))),
+                "write remaps like this: \"a.txt = results/a.txt; b.txt = b.old\""};
+        }
+        remaps.emplace_back(trim(sides[0]), trim(sides[1]));
+    }
+    return remaps;
+}
+
+void read_remaps(const classad::Ad& ad, Outputs& outputs) {
+    std::set<std::string> declared;
+    for (const auto& path : outputs.declared.value_or(std::vector<std::string>{})) declared.insert(path);
+    for (const auto& [from, to] : parse_remaps(text_of(ad, "TransferOutputRemaps").value_or(""))) {
+        check_file_name("TransferOutputRemaps", to);
+        // People write the path that they declared as often as the name under which it returns.
+        const std::string name = declared.contains(from) ? outputs.returned_name(from) : normal_path(from);
+        outputs.remaps.emplace(name, from.ends_with('/') ? normal_path(to) : to);
+    }
+}
+
+void check_declared(const Outputs& outputs) {
+    std::map<std::string, std::string> paths;  // by returned name
+    for (const std::string& path : *outputs.declared) {
+        if (!stays_inside(path) || ("/" + path + "/").find("/../") != std::string::npos) {
+            throw Error{fmt::format("the output {} is outside the job's folder", printable(path)),
+                        "have the job write it in its own folder, and place it with transfer_output_remaps"};
+        }
+        const auto [known, is_new] = paths.emplace(outputs.returned_name(path), normal_path(path));
+        if (!known->first.empty() && known->second != normal_path(path)) {
+            throw Error{fmt::format("the outputs {} and {} would both return as {}", printable(known->second),
+                                    printable(path), printable(known->first)),
+                        "rename one, or set preserve_relative_paths = true"};
+        }
+    }
+}
+
+std::string list_literal(const std::vector<std::string>& texts) {
+    std::vector<std::string> literals;
+    literals.reserve(texts.size());
+    for (const std::string& text : texts) literals.push_back(classad::quote(text));
+    return "{" + join(literals, ", ") + "}";
+}
+
+}  // namespace
+
+std::vector<std::string> arguments_of(const classad::Ad& ad) {
+    if (const auto text = text_of(ad, "Arguments")) return split_words(*text);
+    return split_old_words(text_of(ad, "Args").value_or(""));
+}
+
+std::map<std::string, std::string> environment_of(const classad::Ad& ad) {
+    if (const auto text = text_of(ad, "Environment")) return parse_environment(*text);
+    return parse_old_environment(text_of(ad, "Env").value_or(""));
+}
+
+Inputs inputs_of(const classad::Ad& ad) {
+    const std::string folder = folder_of(ad);
+    Inputs inputs;
+    InputList list;
+    const auto send_by_base_name = [&](const std::string& path) {
+        const std::string source = absolute_path(folder, path);
+        std::string name(base_name(source));
+        list.add({source, name});
+        return name;
+    };
+
+    inputs.program = path_of(ad, "Cmd");
+    if (inputs.program.empty()) throw Error{"the job names no program", "set executable or shell"};
+    if (flag_of(ad, "TransferExecutable", true)) {
+        inputs.program = absolute_path(folder, inputs.program);
+        inputs.program_name = send_by_base_name(inputs.program);
+    }
+    if (const std::string path = path_of(ad, "In"); !path.empty())
+        inputs.stdin_name = send_by_base_name(path);
+
+    const bool preserve = flag_of(ad, "PreserveRelativePaths", false);
+    for (const std::string& path : paths_of(ad, "TransferInput").value_or(std::vector<std::string>{})) {
+        list.add({absolute_path(folder, path), transferred_name(path, preserve)});
+    }
+    inputs.files = list.finish();
+    return inputs;
+}
+
+bool is_system_program(std::string_view path) {
+    constexpr std::array<std::string_view, 3> folders{"/usr/", "/bin/", "/sbin/"};
+    const std::string normal = normal_path(path);
+    return std::ranges::any_of(folders, [&](std::string_view folder) { return normal.starts_with(folder); });
+}
+
+std::string Outputs::returned_name(std::string_view declared_path) const {
+    return transferred_name(declared_path, preserve_relative_paths);
+}
+
+std::string Outputs::destination(std::string_view returned) const {
+    const std::string name = normal_path(returned);
+    if (!stays_inside(name)) {
+        throw Error{fmt::format("the returned file {} is outside the job's folder", printable(returned)),
+                    "have the job write it in its own folder"};
+    }
+    // The longest remapped part of the name wins.
+    for (auto end = name.size(); end != std::string::npos && end > 0; end = name.rfind('/', end - 1)) {
+        const auto remap = remaps.find(name.substr(0, end));
+        if (remap == remaps.end()) continue;
+        const bool into_folder = end == name.size() && remap->second.ends_with('/');
+        const std::string rest = into_folder ? std::string(base_name(name)) : name.substr(end);
+        return absolute_path(folder, remap->second + rest);
+    }
+    return absolute_path(folder, name);
+}
+
+Outputs outputs_of(const classad::Ad& ad) {
+    Outputs outputs;
+    outputs.folder = folder_of(ad);
+    const auto place = [&](std::string_view name) {
+        const std::string path = path_of(ad, name);
+        return path.empty() ? path : absolute_path(outputs.folder, path);
+    };
+    outputs.stdout_path = place("Out");
+    outputs.stderr_path = place("Err");
+    outputs.user_log = place("UserLog");
+    for (const std::string_view name : {"OutputDirectory", "OutputDestination"}) {
+        if (std::string folder = place(name); !folder.empty()) outputs.folder = std::move(folder);
+    }
+
+    outputs.preserve_relative_paths = flag_of(ad, "PreserveRelativePaths", false);
+    outputs.declared = paths_of(ad, "TransferOutput");
+    if (outputs.declared) check_declared(outputs);
+    read_remaps(ad, outputs);
+    return outputs;
+}
+
+Batch batch_of(const Command& command) {
+    if (command.argv.empty() || command.argv[0].empty()) {
+        throw Error{"the command is empty", "give a program and its arguments"};
+    }
+    if (command.count == 0 || command.count > max_batch_jobs) {
+        throw Error{fmt::format("a batch cannot have {} jobs", command.count),
+                    fmt::format("ask for 1 to {}", max_batch_jobs)};
+    }
+    const std::string& program = command.argv[0];
+    Attributes job{
+        {"Cmd", classad::quote(command.send_program ? absolute_path(command.folder, program) : program)},
+        {"TransferExecutable", command.send_program ? "true" : "false"},
+        {"Arguments", classad::quote(join_words({command.argv.begin() + 1, command.argv.end()}))},
+        {"JobUniverse", "5"},
+        {"RequestCpus", "1"},
+    };
+    for (const char* stream : {"In", "Out", "Err"}) job[stream] = classad::quote(null_device);
+    if (!command.folder.empty()) job["Iwd"] = classad::quote(command.folder);
+    if (!command.inputs.empty()) {
+        job["TransferInput"] = list_literal(command.inputs);
+        job["PreserveRelativePaths"] = "true";
+    }
+    for (const auto& [name, source] : command.attributes) job[name] = source;
+
+    BatchBuilder builder;
+    builder.add(job, command.count);
+    return builder.finish();
+}
+
+}  // namespace grid::job
