@@ -1,0 +1,70 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "node/launcher/folder.hpp"
+#include "node/launcher/launch.hpp"
+#include "node/launcher/run.hpp"
+
+namespace grid::launcher {
+
+class Channel;
+
+// Jobs by name. One that still runs has no Exit.
+using Jobs = std::map<std::string, std::optional<Exit>>;
+
+struct Patience {
+    Millis after_sigterm = 5s;    // enough to save a little state, and short for someone waiting on `rm`
+    Millis without_node = 10min;  // the longest lease: after it the pool has given the jobs to others
+};
+
+// The node's end of the launcher. For one thread; only the constructor and the destructor may wait.
+class Client {
+public:
+    // Connects to the launcher of `state_folder` (made if missing; its parent must exist), or starts one
+    // with this patience. A newer Client displaces an older one. Throws Error.
+    explicit Client(const std::string& state_folder, Patience patience = {});
+    // Jobs go on. Gives what is still buffered up to a second to leave.
+    ~Client();
+
+    // The jobs not yet forgotten when this Client connected. Each running one will have an Exited. Those
+    // lost with a launcher or a reboot have an Exit with `machine_fault`.
+    const Jobs& inherited() const { return inherited_; }
+    pid_t launcher_pid() const { return launcher_pid_; }
+
+    // Call read() when this is readable. The Client owns it.
+    int fd() const;
+    // All that has arrived, perhaps nothing. Throws Error once the launcher is gone: make a new Client.
+    std::vector<Event> read();
+
+    // These three only buffer. Every start leads to one Exited, except that a name in use is ignored.
+    // Throws Error for a name of the wrong length, or a Launch over 64 MiB.
+    void start(const Launch& launch);
+    // SIGTERM to the main process's group, then SIGKILL to all. Ignored unless the job runs.
+    void kill(const std::string& name);
+    // Drops an exited job from the journal. Ignored while the job runs.
+    void forget(const std::string& name);
+
+    // Writes what the socket takes now. Never throws: a dead launcher shows in read().
+    void flush();
+    // Kills all jobs (their Exits have `machine_fault`), after which the launcher exits. Flushes.
+    void stop();
+
+private:
+    std::unique_ptr<Channel> channel_;
+    Jobs inherited_;
+    pid_t launcher_pid_ = 0;
+};
+
+// Runs one trivial job as `uid` and `gid`, and says why it failed. Blocks for some milliseconds.
+// `scratch_folder` is replaced and then removed; put it where the attempts' folders will be.
+std::optional<Error> probe(const std::string& scratch_folder, uid_t uid, gid_t gid);
+
+}  // namespace grid::launcher

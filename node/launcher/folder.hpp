@@ -1,0 +1,30 @@
+#pragma once
+
+// An attempt's folder on the host. These functions touch the disk, and are safe on any thread.
+
+#include <sys/types.h>
+
+#include <string>
+
+namespace grid::launcher {
+
+struct AttemptPaths {
+    explicit AttemptPaths(const std::string& folder);
+
+    // The job owns these, and may leave links or anything else in them, but cannot replace them.
+    std::string job;
+    std::string home;
+    std::string tmp;
+    // The node owns these. They only ever grow.
+    std::string stdout_file;
+    std::string stderr_file;
+};
+
+// Makes `folder`, which must be new and whose parent must exist, and all the paths above, empty. Whoever
+// then fills `job` gives what it adds to `uid` and `gid`. Throws Error.
+AttemptPaths prepare_folder(const std::string& folder, uid_t uid, gid_t gid);
+
+// Removes a folder whatever its depth and modes, and follows no link. A missing one is fine. Throws Error.
+void remove_folder(const std::string& folder);
+
+}  // namespace grid::launcher

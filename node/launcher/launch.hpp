@@ -1,0 +1,80 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/fields.hpp"
+#include "base/units.hpp"
+
+namespace grid::launcher {
+
+// The fixed paths that a job sees. The first three are on disk, in the attempt's folder.
+namespace inside {
+inline constexpr const char* job_folder = "/run/grid/job";  // the working directory
+inline constexpr const char* home = "/run/grid/home";
+inline constexpr const char* tmp = "/tmp";  // also TMPDIR
+inline constexpr const char* shared_memory = "/dev/shm";
+inline constexpr const char* default_path = "/usr/local/bin:/usr/bin:/bin";
+}  // namespace inside
+
+// A host file, shown read-only in the job's folder. The job's uid needs read permission on the file, but
+// none on the folders above it. If nothing is at `name`, an empty file is made there and stays afterwards.
+struct Mount {
+    std::string source;  // absolute
+    std::string name;    // relative to the job's folder, through no link and no ".."
+    GRID_FIELDS(source, name)
+};
+
+struct Launch {
+    std::string name;    // 1 to 255 bytes; unique until forgotten
+    std::string folder;  // absolute, made by prepare_folder
+    // A path in the sandbox, absolute or relative ("./a.out"), or a bare name to find on the job's PATH.
+    std::string program;
+    std::vector<std::string> argv;  // from argv[0]; empty means {program}
+    // PATH, USER and LOGNAME have defaults. HOME and TMPDIR count only if the job could write there.
+    std::map<std::string, std::string> environment;
+    std::string stdin_name;  // in the job's folder; empty is /dev/null
+    bool merge_stderr = false;
+    // Never 0. A node run by an ordinary user passes its own.
+    std::uint32_t uid = 0;
+    std::uint32_t gid = 0;
+    std::string user_name;
+    std::vector<std::string> hidden;  // absolute folders that the job must not see
+    std::vector<Mount> mounts;
+    GRID_FIELDS(name, folder, program, argv, environment, stdin_name, merge_stderr, uid, gid, user_name,
+                hidden, mounts)
+};
+
+// By the time of an Exit no process of the job is left, and all its output is in the files.
+struct Exit {
+    int code = 0;    // counts when `signal` is 0 and `failure` is empty
+    int signal = 0;  // what ended the main process
+    // "cause; cure", when there is no result: the job could not start, or its launcher died or ended it.
+    std::string failure;
+    bool machine_fault = false;  // the failure is not the job's own, so another attempt may work
+    bool killed = false;         // Client::kill came before the end
+    std::chrono::microseconds user_time{};
+    std::chrono::microseconds system_time{};
+    std::uint64_t peak_memory_bytes = 0;  // of the largest single process
+    Millis wall_time{};
+    GRID_FIELDS(code, signal, failure, machine_fault, killed, user_time, system_time, peak_memory_bytes,
+                wall_time)
+};
+
+// The program runs. A job that could not start has only an Exited.
+struct Started {
+    std::string name;
+    GRID_FIELDS(name)
+};
+struct Exited {
+    std::string name;
+    Exit exit;
+    GRID_FIELDS(name, exit)
+};
+using Event = std::variant<Started, Exited>;
+
+}  // namespace grid::launcher
