@@ -1,0 +1,50 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gossip/loop.hpp"
+
+namespace grid::gossip {
+
+// The way back to whoever sent a request. It may be kept, and used any number of times.
+class ReturnPath {
+public:
+    auto operator<=>(const ReturnPath&) const = default;
+
+private:
+    friend class Router;
+    std::vector<std::string> frames_;
+};
+
+struct LocalRequest {
+    ReturnPath from;
+    uid_t uid;  // as the kernel reports them
+    gid_t gid;
+    std::string body;
+};
+
+// Serves REQ and DEALER clients on a Unix socket, which any user who can reach its folder may open.
+// It replaces whatever is at `ipc_path` (a file's path, of any length), so lock the folder first, and it
+// removes the socket when destroyed. A client that exceeds `max_message_bytes` is disconnected unanswered.
+class LocalRouter {
+public:
+    using Handler = std::function<void(LocalRequest)>;
+
+    LocalRouter(Loop& loop, const std::string& ipc_path, std::size_t max_message_bytes, Handler handler);
+    ~LocalRouter();
+
+    // Never blocks. False if the client is gone, or has left too many replies unread.
+    bool reply(const ReturnPath& to, std::string body);
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace grid::gossip
