@@ -1,0 +1,204 @@
+#include "node/launcher/program.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "base/text.hpp"
+#include "node/launcher/sandbox.hpp"
+
+namespace grid::launcher {
+namespace {
+
+namespace fs = std::filesystem;
+using Environment = std::map<std::string, std::string>;
+using Words = std::vector<std::string>;
+
+constexpr std::size_t head_bytes = 256;  // as much of a #! line as Linux reads
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+
+bool job_can_write(const fs::path& folder) {
+    if (folder.is_relative()) return !folder.empty();
+    for (const char* place : {inside::job_folder, inside::home, inside::tmp, inside::shared_memory}) {
+        if (!is_within(folder, place)) continue;
+        // The submitter's /tmp/user/1000 is not in this /tmp yet.
+        std::error_code error;
+        fs::create_directories(folder, error);
+        return !error;
+    }
+    return false;
+}
+
+Environment complete(const Launch& launch) {
+    Environment environment = launch.environment;
+    environment.insert(
+        {{"PATH", inside::default_path}, {"USER", launch.user_name}, {"LOGNAME", launch.user_name}});
+    if (!job_can_write(environment["HOME"])) environment["HOME"] = inside::home;
+    if (!job_can_write(environment["TMPDIR"])) environment["TMPDIR"] = inside::tmp;
+    if (environment.contains("PWD")) environment["PWD"] = inside::job_folder;
+    return environment;
+}
+
+std::string find_program(const std::string& name, const std::string& search_path) {
+    if (name.find('/') != std::string::npos) return name;
+    for (std::size_t from = 0, to = 0; from <= search_path.size(); from = to + 1) {
+        to = std::min(search_path.find(':', from), search_path.size());
+        std::string path = (to == from ? "." : search_path.substr(from, to - from)) + "/" + name;
+        std::error_code ignored;
+        if (access(path.c_str(), X_OK) == 0 && fs::is_regular_file(path, ignored)) return path;
+    }
+    throw Error{fmt::format("there is no program \"{}\" on the job's PATH ({})", name, search_path),
+                "give its full path, or send it with the job and run it as ./NAME", job_fault};
+}
+
+// Why exec refused a program, by errno.
+Error exec_error(const std::string& path) {
+    const int number = errno;
+    Error error = os_error("run " + path);
+    const auto blame_job = [&](const char* cure) { return Error{error.message, cure, job_fault}; };
+    struct statvfs disk {};
+    switch (number) {
+        case ENOENT:
+        case ENOTDIR:
+        case ELOOP:
+        case ENAMETOOLONG: return blame_job("check the path, or send the program with the job");
+        case E2BIG: return blame_job("shorten the arguments and environment, or pass them in a file");
+        case ENOEXEC:
+        case ELIBBAD: return blame_job("build it for this machine's system and processor");
+        case EACCES:
+            if (path.starts_with('/') || statvfs(".", &disk) != 0 || (disk.f_flag & ST_NOEXEC) == 0)
+                return blame_job("it must be a file that any user may reach and execute (chmod a+rx)");
+            error.cure = "move the node's folder to a disk that is not mounted noexec";
+            return error;
+        default: return error;
+    }
+}
+
+// How a program's file begins.
+struct Head {
+    std::string interpreter;  // from the #! line, as is its one argument
+    std::string argument;
+    bool text = false;
+    bool from_windows = false;  // a byte order mark or CRLF, which the kernel does not understand
+};
+
+Head read_head(const std::string& path) {
+    const Fd file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    char buffer[head_bytes];
+    const ssize_t got = read(file.get(), buffer, sizeof buffer);
+    if (got < 0) return {};
+    std::string_view line(buffer, static_cast<std::size_t>(got));
+    line = line.substr(0, line.find('\n'));
+    if (line.find('\0') != std::string_view::npos) return {};
+
+    Head head{.text = true, .from_windows = line.starts_with(byte_order_mark) || line.ends_with('\r')};
+    if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
+    if (!line.starts_with("#!")) return head;
+    line = trim(line.substr(2));
+    head.interpreter = line.substr(0, line.find_first_of(" \t"));
+    head.argument = trim(line.substr(head.interpreter.size()));
+    return head;
+}
+
+std::vector<char*> pointers_to(Words& words) {
+    std::vector<char*> pointers;
+    for (std::string& word : words) {
+        if (word.find('\0') != std::string::npos)
+            throw Error{"an argument or environment variable holds a NUL byte", "remove it", job_fault};
+        pointers.push_back(word.data());
+    }
+    pointers.push_back(nullptr);
+    return pointers;
+}
+
+struct Exec {
+    std::array<int, 3> streams;
+    char** environment = nullptr;
+    const char* path = nullptr;
+    char** argv = nullptr;
+    int error = 0;
+};
+
+// Runs in the init's memory, so it only makes system calls.
+int become_program(void* argument) {
+    Exec& exec = *static_cast<Exec*>(argument);
+    setsid();
+    for (int fd = 0; fd < 3; ++fd) dup2(exec.streams[fd], fd);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    execve(exec.path, exec.argv, exec.environment);
+    exec.error = errno;
+    _exit(127);
+}
+
+// -1 with errno on failure. Not posix_spawn, which leaves two signals ignored.
+pid_t spawn(Exec exec, const std::string& path, Words argv) {
+    std::vector<char*> pointers = pointers_to(argv);
+    exec.path = path.c_str();
+    exec.argv = pointers.data();
+    alignas(16) char stack[32 * kib];
+    const pid_t pid = clone(become_program, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &exec);
+    if (exec.error == 0) return pid;
+    errno = exec.error;
+    return -1;
+}
+
+// For a script that the kernel will not start itself.
+pid_t spawn_interpreter(const Exec& exec, const Head& head, const std::string& path, Words argv) {
+    const std::string interpreter = head.interpreter.empty() ? "/bin/sh" : head.interpreter;
+    // Python and its like read such files well; a shell would take the extra bytes for parts of words.
+    if (head.from_windows && (interpreter.ends_with("sh") || head.argument.ends_with("sh"))) {
+        throw Error{
+            fmt::format("the shell script {} has Windows line ends (CRLF) or a byte order mark", path),
+            "convert it with dos2unix", job_fault};
+    }
+    argv[0] = path;
+    if (!head.argument.empty()) argv.insert(argv.begin(), head.argument);
+    argv.insert(argv.begin(), interpreter);
+    return spawn(exec, interpreter, std::move(argv));
+}
+
+Error missing_interpreter(const Head& head, const std::string& path) {
+    if (!head.text) {
+        return {fmt::format("{} needs a loader that this machine lacks", path),
+                "link it statically, or build it for this machine's system", job_fault};
+    }
+    return {fmt::format("{} needs the interpreter {}, which this machine lacks", path, head.interpreter),
+            "correct its #! line, or require a machine that has it", job_fault};
+}
+
+Fd open_stdin(const std::string& name) {
+    Fd file{open(name.empty() ? "/dev/null" : name.c_str(), O_RDONLY | O_CLOEXEC)};
+    if (file) return file;
+    throw Error{os_error("open the job's standard input, " + name).message, "send that file with the job",
+                job_fault};
+}
+
+}  // namespace
+
+pid_t start_program(const Launch& launch, const Fd& out, const Fd& err) {
+    const Environment environment = complete(launch);
+    Words variables;
+    for (const auto& [name, value] : environment) variables.push_back(fmt::format("{}={}", name, value));
+    std::vector<char*> variable_pointers = pointers_to(variables);
+    const Fd in = open_stdin(launch.stdin_name);
+    const Exec exec{.streams = {in.get(), out.get(), err.get()}, .environment = variable_pointers.data()};
+
+    const std::string path = find_program(launch.program, environment.at("PATH"));
+    if (access(path.c_str(), X_OK) != 0) throw exec_error(path);
+    const Head head = read_head(path);
+    const Words argv = launch.argv.empty() ? Words{launch.program} : launch.argv;
+    pid_t pid = head.from_windows ? -1 : spawn(exec, path, argv);
+    if (head.from_windows || (pid < 0 && errno == ENOEXEC && head.text))
+        pid = spawn_interpreter(exec, head, path, argv);
+    if (pid < 0) throw errno == ENOENT ? missing_interpreter(head, path) : exec_error(path);
+    return pid;
+}
+
+}  // namespace grid::launcher

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "base/error.hpp"
+#include "node/launcher/launch.hpp"
+
+namespace grid::launcher {
+
+// Gives the calling process the job's view of the files, its user and its limits, for good. The process is
+// the first of a new pid namespace and, if `rootless`, of a new user namespace. Throws Error.
+void enter_sandbox(const Launch& launch, bool rootless);
+
+// Like os_error, with the cure for a machine that forbids sandboxes.
+Error sandbox_error(std::string_view action);
+
+// By name alone: no link is followed.
+bool is_within(const std::filesystem::path& path, const std::filesystem::path& folder);
+
+}  // namespace grid::launcher
