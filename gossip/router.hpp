@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "gossip/loop.hpp"
@@ -40,7 +41,7 @@ public:
     ~LocalRouter();
 
     // Never blocks. False if the client is gone, or has left too many replies unread.
-    bool reply(const ReturnPath& to, std::string body);
+    bool reply(const ReturnPath& to, std::string_view body);
 
 private:
     struct State;

@@ -1,0 +1,151 @@
+#include "gossip/router.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "gossip/sockets.hpp"
+
+namespace grid::gossip {
+namespace {
+
+constexpr std::size_t max_frames = 9;  // a ZAP request, the longest message that we read
+constexpr int messages_per_wake = 32;  // then timers and other sockets get their turn
+constexpr int queued_per_peer = 64;    // beyond this a sender waits in its own queue
+constexpr int listen_backlog = 1024;   // a whole pool may connect at once
+constexpr int local_linger_ms = 200;   // lets the reply to a request to stop get out
+
+template <class Id>
+bool parse_id(const std::string& text, Id& id) {
+    return std::from_chars(text.data(), text.data() + text.size(), id).ec == std::errc{};
+}
+
+// libzmq labels each frame from a Unix socket with localhost:UID:GID:PID.
+bool read_credentials(zmq::message_t& frame, LocalRequest& request) {
+    const char* const label = zmq_msg_gets(frame.handle(), "Peer-Address");
+    const std::vector<std::string> parts = split_list(label != nullptr ? label : "", ":");
+    return parts.size() == 4 && parse_id(parts[1], request.uid) && parse_id(parts[2], request.gid);
+}
+
+}  // namespace
+
+bool is_ready(zmq::socket_t& socket, int event) {
+    return (despite_signals([&] { return socket.get(zmq::sockopt::events); }) & event) != 0;
+}
+
+bool try_send(zmq::socket_t& socket, zmq::message_t& frame, zmq::send_flags flags) {
+    return despite_signals([&] { return socket.send(frame, flags | zmq::send_flags::dontwait); }).has_value();
+}
+
+Frames try_receive(zmq::socket_t& socket) {
+    Frames frames;
+    for (bool more = true; more;) {
+        zmq::message_t frame;
+        if (!despite_signals([&] { return socket.recv(frame, zmq::recv_flags::dontwait); })) break;
+        more = frame.more();
+        if (frames.size() < max_frames) frames.push_back(std::move(frame));
+    }
+    return frames;
+}
+
+Router::Router(Loop& loop, zmq::context_t& context, std::size_t max_frame_bytes, Handler handler)
+    : socket_(context, zmq::socket_type::router), handler_(std::move(handler)) {
+    socket_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(max_frame_bytes));
+    socket_.set(zmq::sockopt::router_mandatory, true);
+    socket_.set(zmq::sockopt::rcvhwm, queued_per_peer);
+    socket_.set(zmq::sockopt::backlog, listen_backlog);
+    socket_.set(zmq::sockopt::linger, 0);
+    watch_ = loop.watch(socket_.get(zmq::sockopt::fd), [this] { drain(); });
+    watch_.call_soon();
+}
+
+// The descriptor signals only changes, and any use of the socket may swallow the signal. So every use
+// ends with another look, until a look finds nothing.
+void Router::drain() {
+    if (!is_ready(socket_, ZMQ_POLLIN)) return;
+    watch_.call_soon();
+    for (int i = 0; i < messages_per_wake; ++i) {
+        Frames frames = try_receive(socket_);
+        if (frames.empty()) return;
+        dispatch(std::move(frames));
+    }
+}
+
+// The return path is the routing id and, if an empty frame precedes the last one, everything up to that.
+void Router::dispatch(Frames frames) {
+    if (frames.size() < 2) return;
+    const auto last = frames.end() - 1;
+    const auto delimiter = std::find_if(frames.begin() + 1, last, std::mem_fn(&zmq::message_t::empty));
+    const auto body = delimiter == last ? frames.begin() + 1 : delimiter + 1;
+    ReturnPath from;
+    std::for_each(frames.begin(), body, [&](auto& frame) { from.frames_.push_back(frame.to_string()); });
+    frames.erase(frames.begin(), body);
+    handler_(std::move(from), std::move(frames));
+}
+
+bool Router::send(const ReturnPath& to, const std::vector<std::string_view>& frames) {
+    if (to.frames_.empty()) return false;
+    watch_.call_soon();
+    std::vector<std::string_view> all(to.frames_.begin(), to.frames_.end());
+    all.insert(all.end(), frames.begin(), frames.end());
+    try {
+        for (std::size_t i = 0; i < all.size(); ++i) {
+            zmq::message_t frame(all[i]);
+            const auto flags = i + 1 < all.size() ? zmq::send_flags::sndmore : zmq::send_flags::none;
+            if (!try_send(socket_, frame, flags)) return false;
+        }
+    } catch (const zmq::error_t& error) {
+        if (error.num() == EHOSTUNREACH) return false;
+        throw;
+    }
+    return true;
+}
+
+struct LocalRouter::State {
+    State(Loop& loop, const std::filesystem::path& path, std::size_t max_message_bytes, Handler on_request)
+        : folder(open_file(path.parent_path(), O_PATH | O_DIRECTORY)),
+          short_path(path_through(folder, path.filename().string())),
+          handler(std::move(on_request)),
+          router(loop, context, max_message_bytes, std::bind_front(&State::on_frames, this)) {}
+
+    void on_frames(ReturnPath from, Frames frames) const {
+        LocalRequest request{.from = std::move(from), .body = frames.front().to_string()};
+        if (read_credentials(frames.front(), request)) handler(std::move(request));
+    }
+
+    Fd folder;
+    std::string short_path;
+    Handler handler;
+    zmq::context_t context;
+    Router router;
+};
+
+LocalRouter::LocalRouter(Loop& loop, const std::string& ipc_path, std::size_t max_message_bytes,
+                         Handler handler)
+    : state_(std::make_unique<State>(loop, std::filesystem::absolute(ipc_path), max_message_bytes,
+                                     std::move(handler))) {
+    zmq::socket_t& socket = state_->router.socket();
+    socket.set(zmq::sockopt::linger, local_linger_ms);
+    try {
+        despite_signals([&] { socket.bind("ipc://" + state_->short_path); });
+    } catch (const zmq::error_t& error) {
+        throw Error{fmt::format("cannot listen on {}: {}", ipc_path, error.what()),
+                    "check that this user can write to its folder", "system"};
+    }
+    if (chmod(state_->short_path.c_str(), 0666) != 0) throw os_error("open " + ipc_path + " to all users");
+}
+
+LocalRouter::~LocalRouter() { unlink(state_->short_path.c_str()); }
+
+bool LocalRouter::reply(const ReturnPath& to, std::string_view body) {
+    return state_->router.send(to, {body});
+}
+
+}  // namespace grid::gossip
