@@ -17,6 +17,9 @@ class Ad;
 struct Node;
 struct Value;
 
+// The longest source text of one expression or ad.
+inline constexpr std::size_t max_source_bytes = 1 << 20;
+
 struct Undefined {};
 struct ErrorValue {};
 using List = std::shared_ptr<const std::vector<Value>>;
@@ -57,8 +60,10 @@ public:
     std::vector<Expr> clauses() const;
 
     struct References {
-        std::vector<std::string> names;  // every name that may be looked up in the expression's own ad
-        bool unbounded = false;          // it computes names, as eval() does, so it may read any
+        std::vector<std::string> names;         // every name that may be looked up in the expression's own ad
+        bool unbounded = false;                 // it computes names, as eval() does, so it may read any
+        std::vector<std::string> target_names;  // every name that may be looked up in the other ad
+        bool changeable = false;                // it reads the time or draws random numbers
     };
     References references() const;
 

@@ -1,0 +1,160 @@
+// Finding a function, and the functions that concern types, evaluation itself and time.
+
+#include "job/classad/functions.hpp"
+
+#include <ctime>
+
+#include "base/error.hpp"
+
+namespace grid::classad {
+namespace {
+
+// Parsing or printing a byte takes about as long as a step.
+std::string paid_for(std::string text, Budget& budget) {
+    budget.spend_steps(text.size());
+    return text;
+}
+
+// A list may hold one large ad many times over, so each item is paid for before the next is printed.
+void pay_to_display(const Value& value, Budget& budget) {
+    const auto* list = value.get<List>();
+    if (!list) return budget.spend_steps(display(value).size());
+    for (const Value& item : **list) pay_to_display(item, budget);
+}
+
+template <class T>
+Value has_type(const Call& call) {
+    return {call[0].get<T>() != nullptr};
+}
+
+Value if_then_else(const Call& call) {
+    Value test = truth_of(call.evaluator.evaluate(call.nodes[0], call.scope));
+    if (!test.get<bool>()) return test;
+    return call.evaluator.evaluate(call.nodes[test.is_true() ? 1 : 2], call.scope);
+}
+
+Value eval(const Call& call) {
+    const auto source = to_text(call[0], call.budget());
+    if (!source) return error_value();
+    // A failed parse throws, which takes as long as this many steps.
+    constexpr std::size_t steps_per_parse = 500;
+    call.budget().spend_steps(steps_per_parse + source->size());
+    try {
+        return call.evaluator.evaluate(Expr::parse(*source).root(), call.scope);
+    } catch (const Error&) {
+        return error_value();
+    }
+}
+
+bool is_reference(const Node& node) {
+    return node.kind == Node::Kind::name || node.kind == Node::Kind::select;
+}
+
+// HTCondor looks only in the current ad.
+const Expr* own_attribute(const Call& call) { return call.scope.ad->find(call.nodes[0].name()); }
+
+Value unparse(const Call& call) {
+    if (!is_reference(call.nodes[0])) return error_value();
+    const Expr* expr = call.nodes[0].kind == Node::Kind::name ? own_attribute(call) : nullptr;
+    return {expr ? paid_for(display(expr->root()), call.budget()) : ""};
+}
+
+// An attribute named as the first argument stands for its expression, not for its value.
+Value eval_in_each_context(const Call& call) {
+    const Node* defined = call.evaluator.definition(call.nodes[0], call.scope).node;
+    const Node& expr = defined ? *defined : call.nodes[0];
+    const Value contexts = call.evaluator.evaluate(call.nodes[1], call.scope);
+    if (!contexts.get<List>()) return is_undefined(contexts) ? Value{} : error_value();
+    std::vector<Value> results;
+    for (const Value& context : **contexts.get<List>()) {
+        if (const auto* ad = context.get<Record>()) {
+            results.push_back(call.evaluator.evaluate_within(expr, *ad));
+        } else {
+            results.push_back(is_undefined(context) ? Value{} : error_value());
+        }
+    }
+    return list_value(std::move(results));
+}
+
+Value count_matches(const Call& call) {
+    const Value results = eval_in_each_context(call);
+    if (!results.get<List>()) return is_undefined(results) ? Value{0} : error_value();
+    return {std::ranges::count_if(**results.get<List>(), &Value::is_true)};
+}
+
+// In UTC, so that every machine gives the same answer.
+Value format_time(const Call& call) {
+    const bool given = call.size() > 0;
+    if (given && (!call[0].number() || !call.all_strings(1))) return error_value();
+    const std::time_t time = given ? *to_integer(call[0]) : call.evaluator.unix_time();
+    std::tm fields{};
+    if (!gmtime_r(&time, &fields)) return error_value();
+    fields.tm_zone = "UTC";
+    std::array<char, 1024> text{};  // HTCondor's limit too
+    const std::string format(call.string(1, "%c"));
+    return {std::string(text.data(), std::strftime(text.data(), text.size(), format.c_str(), &fields))};
+}
+
+Value interval(const Call& call) {
+    const auto total = to_integer(call[0]);
+    if (!total) return error_value();
+    const auto pattern = static_cast<std::uint64_t>(*total);
+    const std::uint64_t seconds = *total < 0 ? 0 - pattern : pattern;
+    const std::string text = fmt::format("{}+{:02}:{:02}:{:02}", seconds / 86400, seconds / 3600 % 24,
+                                         seconds / 60 % 60, seconds % 60);
+    const std::size_t first = std::min(text.find_first_not_of("0+:"), text.size() - 1);
+    return {(*total < 0 ? "-" : "") + text.substr(first)};
+}
+
+// A pool has no map files, and an expression cannot read a machine's accounts: both give their default.
+Value user_home(const Call& call) { return call.size() == 2 && call.all_strings(1) ? call[1] : Value{}; }
+Value user_map(const Call& call) { return call.size() == 4 ? call[3] : Value{}; }
+
+using enum Function::Reads;
+using enum Function::Arguments;
+
+constexpr auto functions = std::to_array<Function>({
+    {"isUndefined", 1, 1, has_type<Undefined>},
+    {"isError", 1, 1, has_type<ErrorValue>},
+    {"isBoolean", 1, 1, has_type<bool>},
+    {"isInteger", 1, 1, has_type<std::int64_t>},
+    {"isReal", 1, 1, has_type<double>},
+    {"isString", 1, 1, has_type<std::string>},
+    {"isList", 1, 1, has_type<List>},
+    {"isClassAd", 1, 1, has_type<Record>},
+    {"ifThenElse", 3, 3, if_then_else, arguments, as_written},
+    {"eval", 1, 1, eval, any_attribute},
+    {"unparse", 1, 1, unparse, arguments, as_written},
+    {"evalInEachContext", 2, 2, eval_in_each_context, arguments, as_written},
+    {"countMatches", 2, 2, count_matches, arguments, as_written},
+    {"debug", 1, 1, [](const Call& call) { return call[0]; }},
+    {"time", 0, 0, [](const Call& call) { return Value{call.evaluator.unix_time()}; }, time_or_chance},
+    {"formatTime", 0, 2, format_time, time_or_chance},
+    {"interval", 1, 1, interval},
+    {"userHome", 1, 2, user_home},
+    {"userMap", 2, 4, user_map},
+});
+
+}  // namespace
+
+std::span<const Function> core_functions() { return functions; }
+
+const Function* find_function(std::string_view name) {
+    for (const auto table : {core_functions(), number_functions(), string_functions(), list_functions(),
+                             string_list_functions(), regex_functions(), argument_functions()}) {
+        for (const Function& function : table) {
+            if (function.name.size() == name.size() && same_ignoring_case(function.name, name))
+                return &function;
+        }
+    }
+    return nullptr;
+}
+
+std::optional<std::string> to_text(const Value& value, Budget& budget) {
+    if (is_undefined(value) || is_error(value)) return std::nullopt;
+    if (const auto* text = value.get<std::string>()) return *text;
+    pay_to_display(value, budget);
+    return display(value);
+}
+
+}  // namespace grid::classad
