@@ -1,0 +1,125 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "store/database.hpp"
+#include "store/flush_queue.hpp"
+
+namespace grid::sim {
+
+// A Database whose flushes end, and whose machine crashes, when the simulator says so.
+class MemoryDatabase : public store::Database {
+public:
+    std::optional<std::string> get(std::string_view key) const override {
+        const auto found = rows_.find(key);
+        return found == rows_.end() ? std::nullopt : std::optional(found->second);
+    }
+
+    void put(std::string_view key, std::string_view value) override {
+        this_turn_.push_back({std::string(key), get(key)});
+        rows_.insert_or_assign(std::string(key), std::string(value));
+    }
+
+    void erase(std::string_view key) override {
+        this_turn_.push_back({std::string(key), get(key)});
+        rows_.erase(this_turn_.back().key);
+    }
+
+    void scan(std::string_view prefix, std::string_view from, const Visitor& visit) const override {
+        scan_rows(rows_, prefix, from, visit);
+    }
+
+    void erase_prefix(std::string_view prefix) override {
+        auto row = rows_.lower_bound(prefix);
+        while (row != rows_.end() && row->first.starts_with(prefix)) erase((row++)->first);
+    }
+
+    std::unique_ptr<store::View> view() const override {
+        auto copy = std::make_unique<Copy>();
+        copy->rows = rows_;
+        undo(this_turn_, copy->rows);
+        return copy;
+    }
+
+    void flush(std::function<void()> done) override { flushes_.ask(std::move(done)); }
+
+    void end_turn() override {
+        if (!this_turn_.empty()) unflushed_.push_back(std::exchange(this_turn_, {}));
+        flushes_.end_turn();
+        start_flush();
+    }
+
+    // A flush is under way, and waits for complete_flush().
+    bool flushing() const { return flushes_.under_way(); }
+
+    // Ends the flush under way, if any, starts the next, and runs the callbacks.
+    void complete_flush() {
+        for (; turns_in_flush_ > 0; --turns_in_flush_) unflushed_.pop_front();
+        const auto callbacks = flushes_.finish();
+        start_flush();
+        for (const auto& done : callbacks) done();
+    }
+
+    // Loses the unfinished turn, the callbacks, and all but the first `kept` of the unflushed turns.
+    void crash_keeping(std::size_t kept) {
+        undo(std::exchange(this_turn_, {}), rows_);
+        for (; unflushed_.size() > kept; unflushed_.pop_back()) undo(unflushed_.back(), rows_);
+        unflushed_.clear();
+        turns_in_flush_ = 0;
+        flushes_ = {};
+    }
+
+    // `random` is a generator such as std::mt19937_64.
+    template <class Random>
+    void crash(Random& random) {
+        crash_keeping(random() % (unflushed_.size() + 1));
+    }
+
+private:
+    using Rows = std::map<std::string, std::string, std::less<>>;
+    struct Overwritten {
+        std::string key;
+        std::optional<std::string> value;
+    };
+    using Turn = std::vector<Overwritten>;
+
+    struct Copy : store::View {
+        Rows rows;
+        void scan(std::string_view prefix, std::string_view from, const Visitor& visit) const override {
+            scan_rows(rows, prefix, from, visit);
+        }
+    };
+
+    static void scan_rows(const Rows& rows, std::string_view prefix, std::string_view from,
+                          const Visitor& visit) {
+        auto row = rows.lower_bound(std::max(prefix, from));
+        while (row != rows.end() && row->first.starts_with(prefix) && visit(row->first, row->second)) ++row;
+    }
+
+    static void undo(const Turn& turn, Rows& rows) {
+        for (auto old = turn.rbegin(); old != turn.rend(); ++old) {
+            if (old->value) {
+                rows.insert_or_assign(old->key, *old->value);
+            } else {
+                rows.erase(old->key);
+            }
+        }
+    }
+
+    void start_flush() {
+        if (flushes_.start()) turns_in_flush_ = unflushed_.size();
+    }
+
+    Rows rows_;
+    Turn this_turn_;
+    std::deque<Turn> unflushed_;
+    std::size_t turns_in_flush_ = 0;  // the first of unflushed_
+    store::FlushQueue flushes_;
+};
+
+}  // namespace grid::sim
