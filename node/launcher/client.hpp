@@ -35,7 +35,7 @@ public:
     ~Client();
 
     // The jobs not yet forgotten when this Client connected. Each running one will have an Exited. Those
-    // lost with a launcher or a reboot have an Exit with `machine_fault`.
+    // lost with a launcher or a reboot have an Exit with `machine_fault`, or are missing if just started.
     const Jobs& inherited() const { return inherited_; }
     pid_t launcher_pid() const { return launcher_pid_; }
 

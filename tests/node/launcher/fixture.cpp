@@ -74,7 +74,7 @@ Launch Node::command(std::vector<std::string> argv) {
     return {.name = name,
             .folder = folder + "/" + name,
             .program = argv[0],
-            .argv = std::move(argv),
+            .argv = argv,
             .uid = job_uid(),
             .gid = job_gid(),
             .user_name = "ada",
