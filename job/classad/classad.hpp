@@ -54,6 +54,8 @@ public:
     static Expr literal(Value value);
 
     std::string text() const;
+    // As a submit file has it, where a backslash is an ordinary character. To show, and not to parse.
+    std::string submit_text() const;
     // The value of a lone literal, a signed number included.
     std::optional<Value> as_literal() const;
     // The operands of its outermost chain of &&, or else itself.

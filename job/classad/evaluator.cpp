@@ -13,23 +13,14 @@ constexpr int max_depth = 2 * max_nesting;
 // Copying an attribute allocates, which takes as long as several steps.
 constexpr std::size_t steps_per_copied_attribute = 4;
 
-const Scope& outermost(const Scope& scope) {
-    const Scope* top = &scope;
-    while (top->parent) top = top->parent;
-    return *top;
-}
+}  // namespace
 
-const Scope* scope_named(Keyword keyword, const Scope& scope) {
-    switch (keyword) {
-        case Keyword::my: return &outermost(scope);
-        case Keyword::target: return outermost(scope).fallback;
-        case Keyword::self: return &scope;
-        case Keyword::parent: return scope.parent;
-        default: return nullptr;
+void Budget::spend_on_printing(const Value& value) {
+    if (value.get<Record>()) spend_steps(display(value).size());
+    if (const auto* list = value.get<List>()) {
+        for (const Value& item : **list) spend_on_printing(item);
     }
 }
-
-}  // namespace
 
 Evaluator::Evaluator(const Ad& my, const Context& context)
     : my_{&my, nullptr, context.target ? &target_ : nullptr},
@@ -183,6 +174,23 @@ Value Evaluator::evaluate_within(const Node& node, const Record& ad) {
     return evaluate(node, scope_of(*widened.get<Record>()));
 }
 
+const Scope* Evaluator::scope_named(Keyword keyword, const Scope& scope) {
+    switch (keyword) {
+        case Keyword::my:
+        case Keyword::self: return &scope;
+        case Keyword::target: return outermost(scope).fallback;
+        case Keyword::parent: return scope.parent;
+        case Keyword::root: return &outermost(scope);
+        default: return nullptr;
+    }
+}
+
+const Scope& Evaluator::outermost(const Scope& scope) {
+    const Scope* top = &scope;
+    for (; top->parent; top = top->parent) budget_.spend_bytes(1);
+    return *top;
+}
+
 // A copy, so that the value may outlive the ads, and so that its address identifies its scope.
 Value Evaluator::record(const Scope& scope) {
     budget_.spend_steps((scope.ad->size() + 1) * steps_per_copied_attribute);
@@ -208,7 +216,10 @@ std::uint64_t Evaluator::next_random() {
 Value evaluate(const Expr& expr, const Ad& my, const Context& context) {
     if (expr.root().kind == Kind::literal) return expr.root().value;
     try {
-        return Evaluator(my, context).evaluate(expr.root());
+        Evaluator evaluator(my, context);
+        Value result = evaluator.evaluate(expr.root());
+        if (result.get<List>()) evaluator.budget().spend_on_printing(result);  // the caller may print it
+        return result;
     } catch (const OverBudget&) {
         return error_value();
     }

@@ -20,6 +20,8 @@ public:
         if (!try_spend_bytes(bytes)) throw OverBudget{};
     }
     void spend_steps(std::size_t steps) { spend_bytes(steps * bytes_per_step); }
+    // For the ads in a value, which unlike its other parts can be much longer than the work that made them.
+    void spend_on_printing(const Value& value);
 
     bool try_spend_bytes(std::size_t bytes) {
         if (bytes > left_) return false;
@@ -53,6 +55,8 @@ public:
 
     Value evaluate(const Node& node, const Scope& scope);
     Value evaluate(const Node& node) { return evaluate(node, my_); }
+    // In a scope and those around it, but not in its fallback.
+    Definition find(std::string_view name, const Scope& scope);
     // Of the attribute that a name or a selection refers to.
     Definition definition(const Node& reference, const Scope& scope);
     // Evaluates inside a nested ad, where a bare name may also fall back to the other side.
@@ -73,10 +77,11 @@ private:
     Value call(const Node& node, const Scope& scope);
     std::vector<Value> operands(const Node& node, const Scope& scope);
 
-    Definition find(std::string_view name, const Scope& scope);
     Value attribute(const Node& reference, const Scope& scope);
     const Scope& scope_of(const Record& record) const { return records_.at(record); }
     Value built_in(Keyword keyword, const Scope& scope);
+    const Scope* scope_named(Keyword keyword, const Scope& scope);
+    const Scope& outermost(const Scope& scope);
     Value record(const Scope& scope);
     Value copy(const Value& value);
 

@@ -9,19 +9,6 @@
 namespace grid::classad {
 namespace {
 
-// Parsing or printing a byte takes about as long as a step.
-std::string paid_for(std::string text, Budget& budget) {
-    budget.spend_steps(text.size());
-    return text;
-}
-
-// A list may hold one large ad many times over, so each item is paid for before the next is printed.
-void pay_to_display(const Value& value, Budget& budget) {
-    const auto* list = value.get<List>();
-    if (!list) return budget.spend_steps(display(value).size());
-    for (const Value& item : **list) pay_to_display(item, budget);
-}
-
 template <class T>
 Value has_type(const Call& call) {
     return {call[0].get<T>() != nullptr};
@@ -46,17 +33,15 @@ Value eval(const Call& call) {
     }
 }
 
-bool is_reference(const Node& node) {
-    return node.kind == Node::Kind::name || node.kind == Node::Kind::select;
-}
-
 // HTCondor looks only in the current ad.
-const Expr* own_attribute(const Call& call) { return call.scope.ad->find(call.nodes[0].name()); }
-
 Value unparse(const Call& call) {
-    if (!is_reference(call.nodes[0])) return error_value();
-    const Expr* expr = call.nodes[0].kind == Node::Kind::name ? own_attribute(call) : nullptr;
-    return {expr ? paid_for(display(expr->root()), call.budget()) : ""};
+    const Node& reference = call.nodes[0];
+    if (reference.kind == Node::Kind::select) return {""};
+    if (reference.kind != Node::Kind::name) return error_value();
+    const Expr* expr = call.scope.ad->find(reference.name());
+    std::string text = expr ? display(expr->root()) : "";
+    call.budget().spend_steps(text.size());
+    return {std::move(text)};
 }
 
 // An attribute named as the first argument stands for its expression, not for its value.
@@ -85,7 +70,7 @@ Value count_matches(const Call& call) {
 // In UTC, so that every machine gives the same answer.
 Value format_time(const Call& call) {
     const bool given = call.size() > 0;
-    if (given && (!call[0].number() || !call.all_strings(1))) return error_value();
+    if (given && (!call[0].number() || call[0].get<bool>() || !call.all_strings(1))) return error_value();
     const std::time_t time = given ? *to_integer(call[0]) : call.evaluator.unix_time();
     std::tm fields{};
     if (!gmtime_r(&time, &fields)) return error_value();
@@ -106,9 +91,17 @@ Value interval(const Call& call) {
     return {(*total < 0 ? "-" : "") + text.substr(first)};
 }
 
-// A pool has no map files, and an expression cannot read a machine's accounts: both give their default.
-Value user_home(const Call& call) { return call.size() == 2 && call.all_strings(1) ? call[1] : Value{}; }
-Value user_map(const Call& call) { return call.size() == 4 ? call[3] : Value{}; }
+// An expression cannot read a machine's accounts, so only the default is left.
+Value user_home(const Call& call) {
+    if (call.size() == 2 && call.all_strings(1)) return call[1];
+    return call[0].get<std::string>() || is_undefined(call[0]) ? Value{} : error_value();
+}
+
+// A pool has no map files, so only the default is left.
+Value user_map(const Call& call) {
+    if (is_error(call[0]) || is_error(call[1])) return error_value();
+    return call.size() == 4 ? call[3] : Value{};
+}
 
 using enum Function::Reads;
 using enum Function::Arguments;
@@ -153,7 +146,7 @@ const Function* find_function(std::string_view name) {
 std::optional<std::string> to_text(const Value& value, Budget& budget) {
     if (is_undefined(value) || is_error(value)) return std::nullopt;
     if (const auto* text = value.get<std::string>()) return *text;
-    pay_to_display(value, budget);
+    budget.spend_on_printing(value);
     return display(value);
 }
 

@@ -22,6 +22,10 @@ struct Call {
     Budget& budget() const { return evaluator.budget(); }
 
     bool any_undefined() const { return std::ranges::any_of(values, is_undefined); }
+    // What a function of strings gives when an argument is not one.
+    Value failure() const {
+        return any_undefined() && std::ranges::none_of(values, is_error) ? Value{} : error_value();
+    }
     // Whether the arguments from `first` on are strings.
     bool all_strings(std::size_t first = 0) const {
         return std::ranges::all_of(std::span(values).subspan(first),

@@ -42,10 +42,11 @@ bool is_attribute_name(std::string_view text) {
 }
 
 Keyword keyword_of(std::string_view name) {
-    if (is_word(name, "my") || is_word(name, "root") || is_word(name, "toplevel")) return Keyword::my;
+    if (is_word(name, "my")) return Keyword::my;
     if (is_word(name, "target") || is_word(name, "other")) return Keyword::target;
     if (is_word(name, "self")) return Keyword::self;
     if (is_word(name, "parent")) return Keyword::parent;
+    if (is_word(name, "root") || is_word(name, "toplevel")) return Keyword::root;
     if (is_word(name, "CurrentTime")) return Keyword::current_time;
     return Keyword::none;
 }

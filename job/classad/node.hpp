@@ -57,7 +57,7 @@ inline constexpr std::array<OpSyntax, 24> op_syntax{{
 inline const OpSyntax& syntax(Op op) { return op_syntax[static_cast<std::size_t>(op)]; }
 
 // The names that mean something when no attribute has them.
-enum class Keyword : std::uint8_t { none, my, target, self, parent, current_time };
+enum class Keyword : std::uint8_t { none, my, target, self, parent, root, current_time };
 Keyword keyword_of(std::string_view name);
 
 struct Function;

@@ -126,7 +126,7 @@ private:
             return node;
         }
         if (take('[')) return record();
-        if (take('.')) return selection({.kind = Kind::name, .keyword = Keyword::my, .value = {"MY"}});
+        if (take('.')) return selection({.kind = Kind::name, .keyword = Keyword::root, .value = {"root"}});
         unexpected("a value", "put a number, a name, a \"string\" or a (group) there");
     }
 

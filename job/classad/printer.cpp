@@ -9,11 +9,11 @@ namespace {
 
 using Kind = Node::Kind;
 
-void append_quoted(std::string& out, std::string_view text, char mark) {
+void append_quoted(std::string& out, std::string_view text, char mark, bool plain_backslash = false) {
     out += mark;
     for (const char c : text) {
         const auto byte = static_cast<unsigned char>(c);
-        if (c == mark || c == '\\') {
+        if (c == mark || (c == '\\' && !plain_backslash)) {
             out += {'\\', c};
         } else if (c >= '\a' && c <= '\r') {
             out += {'\\', "abtnvfr"[c - '\a']};
@@ -29,7 +29,7 @@ void append_quoted(std::string& out, std::string_view text, char mark) {
 // Spacing follows HTCondor's, which programs can see through string() and unparse().
 class Printer {
 public:
-    enum class Style { source, display };
+    enum class Style { source, submit, display };
 
     template <class T>
     static std::string text(const T& subject, Style style) {
@@ -48,7 +48,7 @@ private:
     void print_held(ErrorValue) { out_ += "error"; }
     void print_held(bool truth) { out_ += truth ? "true" : "false"; }
     void print_held(std::int64_t integer) { out_ += std::to_string(integer); }
-    void print_held(const std::string& text) { append_quoted(out_, text, '"'); }
+    void print_held(const std::string& text) { append_quoted(out_, text, '"', style_ == Style::submit); }
     void print_held(const List& list) { print_items("{ ", *list, " }"); }
 
     void print_held(double real) {
@@ -160,6 +160,7 @@ std::string quote(std::string_view text) {
 
 std::string Value::text() const { return Printer::text(*this, Printer::Style::source); }
 std::string Expr::text() const { return Printer::text(*root_, Printer::Style::source); }
+std::string Expr::submit_text() const { return Printer::text(*root_, Printer::Style::submit); }
 std::string display(const Value& value) { return Printer::text(value, Printer::Style::display); }
 std::string display(const Node& node) { return Printer::text(node, Printer::Style::display); }
 

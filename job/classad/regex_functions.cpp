@@ -5,15 +5,13 @@ namespace grid::classad {
 namespace {
 
 Value matches(const Call& call) {
-    if (call.any_undefined()) return {};
-    if (!call.all_strings()) return error_value();
+    if (!call.all_strings()) return call.failure();
     Regex regex(call.string(0), call.string(2), call.budget());
     return regex.valid() ? Value{regex.search(call.string(1))} : error_value();
 }
 
 Value matches_member(const Call& call) {
-    if (call.any_undefined()) return {};
-    if (!call[0].get<std::string>() || !call[1].get<List>() || !call.all_strings(2)) return error_value();
+    if (!call[0].get<std::string>() || !call[1].get<List>() || !call.all_strings(2)) return call.failure();
     Regex regex(call.string(0), call.string(2), call.budget());
     Value result{false};
     for (const Value& item : **call[1].get<List>()) {
@@ -57,8 +55,7 @@ bool expand(std::string_view replacement, const Regex& regex, Budget& budget, st
 
 // The option f keeps the text around the matches, and g takes every match.
 Value substitute(const Call& call, std::string_view implied_options) {
-    if (call.any_undefined()) return {};
-    if (!call.all_strings()) return error_value();
+    if (!call.all_strings()) return call.failure();
     const std::string options = std::string(call.string(3)).append(implied_options);
     const bool full = options.find('f') != std::string::npos;
     const bool global = options.find('g') != std::string::npos;
@@ -88,8 +85,8 @@ Value unresolved(const Call& call) {
     const Expr* expr = call.scope.ad->find(reference.name());
     if (!expr) return {};
     call.budget().spend_steps(expr->text().size());
-    std::vector<std::string> names = expr->references().target_names;
-    std::erase_if(names, [&](const std::string& name) { return call.scope.ad->find(name); });
+    std::vector<std::string> names = expr->references().names;
+    std::erase_if(names, [&](const std::string& name) { return call.evaluator.find(name, call.scope).node; });
     if (call.size() == 1) return {join(names, ",")};
 
     const Value pattern = call.evaluator.evaluate(call.nodes[1], call.scope);

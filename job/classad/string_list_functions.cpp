@@ -70,8 +70,7 @@ Value subset(const Call& call) {
 }
 
 Value intersect(const Call& call) {
-    if (call.any_undefined()) return {};
-    if (!call.all_strings()) return error_value();
+    if (!call.all_strings()) return call.failure();
     const auto known = second_list<Exact>(call);
     return {std::ranges::any_of(string_list(call, 0, 2), [&](auto item) { return known.contains(item); })};
 }
