@@ -75,7 +75,8 @@ std::optional<double> Value::number() const {
 
 std::string_view Value::type_name() const {
     static constexpr std::array<std::string_view, std::variant_size_v<decltype(held)>> names{
-        "undefined", "error", "boolean", "integer", "real", "string", "list", "classad"};
+        "undefined", "error", "boolean", "integer", "real",
+        "string",    "list",  "classad", "abstime", "reltime"};
     return names[held.index()];
 }
 

@@ -22,11 +22,21 @@ inline constexpr std::size_t max_source_bytes = 1 << 20;
 
 struct Undefined {};
 struct ErrorValue {};
+struct AbsTime {
+    std::int64_t seconds = 0;  // since 1970
+    std::int64_t offset = 0;   // of its time zone, in seconds east of Greenwich
+    bool operator==(const AbsTime&) const = default;
+};
+struct RelTime {
+    double seconds = 0;
+};
 using List = std::shared_ptr<const std::vector<Value>>;
 using Record = std::shared_ptr<const Ad>;
 
 struct Value {
-    std::variant<Undefined, ErrorValue, bool, std::int64_t, double, std::string, List, Record> held;
+    std::variant<Undefined, ErrorValue, bool, std::int64_t, double, std::string, List, Record, AbsTime,
+                 RelTime>
+        held;
 
     template <class T>
     const T* get() const {
@@ -36,7 +46,8 @@ struct Value {
     bool is_true() const;
     // An integer, a real or a boolean.
     std::optional<double> number() const;
-    // "undefined", "error", "boolean", "integer", "real", "string", "list" or "classad".
+    // "undefined", "error", "boolean", "integer", "real", "string", "list", "classad", "abstime" or
+    // "reltime".
     std::string_view type_name() const;
     // Source text that evaluates to this value.
     std::string text() const;
@@ -61,6 +72,7 @@ public:
     // The operands of its outermost chain of &&, or else itself.
     std::vector<Expr> clauses() const;
 
+    // The lists are sorted, ignoring case.
     struct References {
         std::vector<std::string> names;         // every name that may be looked up in the expression's own ad
         bool unbounded = false;                 // it computes names, as eval() does, so it may read any

@@ -1,8 +1,6 @@
-// Finding a function, and the functions that concern types, evaluation itself and time.
+// Finding a function, and the functions that concern types and evaluation itself.
 
 #include "job/classad/functions.hpp"
-
-#include <ctime>
 
 #include "base/error.hpp"
 
@@ -67,30 +65,6 @@ Value count_matches(const Call& call) {
     return {std::ranges::count_if(**results.get<List>(), &Value::is_true)};
 }
 
-// In UTC, so that every machine gives the same answer.
-Value format_time(const Call& call) {
-    const bool given = call.size() > 0;
-    if (given && (!call[0].number() || call[0].get<bool>() || !call.all_strings(1))) return error_value();
-    const std::time_t time = given ? *to_integer(call[0]) : call.evaluator.unix_time();
-    std::tm fields{};
-    if (!gmtime_r(&time, &fields)) return error_value();
-    fields.tm_zone = "UTC";
-    std::array<char, 1024> text{};  // HTCondor's limit too
-    const std::string format(call.string(1, "%c"));
-    return {std::string(text.data(), std::strftime(text.data(), text.size(), format.c_str(), &fields))};
-}
-
-Value interval(const Call& call) {
-    const auto total = to_integer(call[0]);
-    if (!total) return error_value();
-    const auto pattern = static_cast<std::uint64_t>(*total);
-    const std::uint64_t seconds = *total < 0 ? 0 - pattern : pattern;
-    const std::string text = fmt::format("{}+{:02}:{:02}:{:02}", seconds / 86400, seconds / 3600 % 24,
-                                         seconds / 60 % 60, seconds % 60);
-    const std::size_t first = std::min(text.find_first_not_of("0+:"), text.size() - 1);
-    return {(*total < 0 ? "-" : "") + text.substr(first)};
-}
-
 // An expression cannot read a machine's accounts, so only the default is left.
 Value user_home(const Call& call) {
     if (call.size() == 2 && call.all_strings(1)) return call[1];
@@ -115,15 +89,14 @@ constexpr auto functions = std::to_array<Function>({
     {"isString", 1, 1, has_type<std::string>},
     {"isList", 1, 1, has_type<List>},
     {"isClassAd", 1, 1, has_type<Record>},
+    {"isAbsTime", 1, 1, has_type<AbsTime>},
+    {"isRelTime", 1, 1, has_type<RelTime>},
     {"ifThenElse", 3, 3, if_then_else, arguments, as_written},
     {"eval", 1, 1, eval, any_attribute},
     {"unparse", 1, 1, unparse, arguments, as_written},
     {"evalInEachContext", 2, 2, eval_in_each_context, arguments, as_written},
     {"countMatches", 2, 2, count_matches, arguments, as_written},
     {"debug", 1, 1, [](const Call& call) { return call[0]; }},
-    {"time", 0, 0, [](const Call& call) { return Value{call.evaluator.unix_time()}; }, time_or_chance},
-    {"formatTime", 0, 2, format_time, time_or_chance},
-    {"interval", 1, 1, interval},
     {"userHome", 1, 2, user_home},
     {"userMap", 2, 4, user_map},
 });
@@ -133,8 +106,9 @@ constexpr auto functions = std::to_array<Function>({
 std::span<const Function> core_functions() { return functions; }
 
 const Function* find_function(std::string_view name) {
-    for (const auto table : {core_functions(), number_functions(), string_functions(), list_functions(),
-                             string_list_functions(), regex_functions(), argument_functions()}) {
+    for (const auto table :
+         {core_functions(), number_functions(), string_functions(), list_functions(), string_list_functions(),
+          regex_functions(), time_functions(), argument_functions()}) {
         for (const Function& function : table) {
             if (function.name.size() == name.size() && same_ignoring_case(function.name, name))
                 return &function;
@@ -146,6 +120,8 @@ const Function* find_function(std::string_view name) {
 std::optional<std::string> to_text(const Value& value, Budget& budget) {
     if (is_undefined(value) || is_error(value)) return std::nullopt;
     if (const auto* text = value.get<std::string>()) return *text;
+    if (const auto* time = value.get<AbsTime>()) return time_text(*time);
+    if (const auto* time = value.get<RelTime>()) return time_text(*time);
     budget.spend_on_printing(value);
     return display(value);
 }

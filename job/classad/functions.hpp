@@ -60,6 +60,7 @@ std::span<const Function> string_functions();
 std::span<const Function> list_functions();
 std::span<const Function> string_list_functions();
 std::span<const Function> regex_functions();
+std::span<const Function> time_functions();
 std::span<const Function> argument_functions();
 
 inline Value list_value(std::vector<Value> items) {
@@ -68,7 +69,9 @@ inline Value list_value(std::vector<Value> items) {
 
 // As string() converts. Nothing for undefined and error.
 std::optional<std::string> to_text(const Value& value, Budget& budget);
-// As real() converts: a number, or the number that a string starts with.
+std::string time_text(AbsTime time);
+std::string time_text(RelTime time);
+// As real() converts: a number, a time's seconds, or the number that a string starts with.
 std::optional<double> to_real(const Value& value);
 // As int() converts.
 std::optional<std::int64_t> to_integer(const Value& value);

@@ -21,6 +21,7 @@ Value converted(const Call& call) {
 }
 
 Value to_boolean(const Call& call) {
+    if (const auto* time = call[0].get<RelTime>()) return {time->seconds != 0};
     if (!call.all_strings()) return truth_of(call[0]);
     if (same_ignoring_case(call.string(0), "true")) return {true};
     if (same_ignoring_case(call.string(0), "false")) return {false};
@@ -109,6 +110,8 @@ constexpr auto functions = std::to_array<Function>({
 std::span<const Function> number_functions() { return functions; }
 
 std::optional<double> to_real(const Value& value) {
+    if (const auto* time = value.get<AbsTime>()) return static_cast<double>(time->seconds);
+    if (const auto* time = value.get<RelTime>()) return time->seconds;
     const auto* text = value.get<std::string>();
     if (!text) return value.number();
     char* end = nullptr;

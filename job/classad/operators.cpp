@@ -73,11 +73,46 @@ std::optional<Value> on_bits(Op op, std::int64_t left, std::int64_t right) {
     }
 }
 
+// A comparison stays as it is, and a finite number of seconds becomes an interval.
+Value as_interval(const Value& result) {
+    if (result.get<bool>()) return result;
+    const auto seconds = result.number();
+    return seconds && std::isfinite(*seconds) ? Value{RelTime{*seconds}} : error_value();
+}
+
+Value shifted(Op op, AbsTime time, RelTime by) {
+    constexpr double bound = 0x1p63;
+    if (!(std::fabs(by.seconds) < bound)) return error_value();
+    const Value seconds = on_integers(op, time.seconds, static_cast<std::int64_t>(by.seconds));
+    return {AbsTime{*seconds.get<std::int64_t>(), time.offset}};
+}
+
+Value on_times(Op op, const Value& left, const Value& right) {
+    const auto* instant = left.get<AbsTime>();
+    const auto* interval = left.get<RelTime>();
+    if (op == Op::times || op == Op::divide) {
+        if (interval && right.number()) return as_interval(on_reals(op, interval->seconds, *right.number()));
+        return op == Op::times && left.number() && right.get<RelTime>() ? on_times(op, right, left)
+                                                                        : error_value();
+    }
+    if (const auto* other = right.get<RelTime>()) {
+        if (interval) return as_interval(on_reals(op, interval->seconds, other->seconds));
+        if (instant && (op == Op::plus || op == Op::minus)) return shifted(op, *instant, *other);
+    } else if (const auto* other = right.get<AbsTime>()) {
+        if (op == Op::plus) return interval ? shifted(op, *other, *interval) : error_value();
+        if (instant && op != Op::remainder)
+            return as_interval(on_integers(op, instant->seconds, other->seconds));
+    }
+    return error_value();
+}
+
 Value identical(const Value& left, const Value& right) {
     if (left.held.index() != right.held.index()) return {false};
     if (left.get<List>() || left.get<Record>()) return error_value();
     if (const auto* text = left.get<std::string>()) return {*text == *right.get<std::string>()};
     if (const auto* real = left.get<double>()) return {*real == *right.get<double>()};
+    if (const auto* time = left.get<AbsTime>()) return {*time == *right.get<AbsTime>()};
+    if (left.get<RelTime>()) return on_times(Op::equal, left, right);
     return {integer_or_boolean(left) == integer_or_boolean(right)};
 }
 
@@ -103,7 +138,7 @@ Value strict(Op op, const Value& left, const Value& right) {
         return on_integers(op, *a, *b);
     }
     if (const auto a = left.number(), b = right.number(); a && b) return on_reals(op, *a, *b);
-    return error_value();
+    return on_times(op, left, right);
 }
 
 }  // namespace
@@ -120,6 +155,7 @@ Value apply_unary(Op op, const Value& operand) {
         if (op == Op::bit_not) return {~*integer};
         return op == Op::minus ? wrapped(0 - bits(*integer)) : operand;
     }
+    if (const auto* time = operand.get<RelTime>()) return as_interval(apply_unary(op, {time->seconds}));
     const auto* real = operand.get<double>();
     if (!real || op == Op::bit_not) return error_value();
     return {op == Op::minus ? -*real : *real};

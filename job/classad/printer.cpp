@@ -51,6 +51,9 @@ private:
     void print_held(const std::string& text) { append_quoted(out_, text, '"', style_ == Style::submit); }
     void print_held(const List& list) { print_items("{ ", *list, " }"); }
 
+    void print_held(AbsTime time) { out_ += fmt::format("absTime({},{})", time.seconds, time.offset); }
+    void print_held(RelTime time) { print_items("relTime(", std::array{Value{time.seconds}}, ")"); }
+
     void print_held(double real) {
         if (std::isnan(real)) {
             out_ += "real(\"NaN\")";

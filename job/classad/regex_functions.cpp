@@ -85,8 +85,12 @@ Value unresolved(const Call& call) {
     const Expr* expr = call.scope.ad->find(reference.name());
     if (!expr) return {};
     call.budget().spend_steps(expr->text().size());
-    std::vector<std::string> names = expr->references().names;
-    std::erase_if(names, [&](const std::string& name) { return call.evaluator.find(name, call.scope).node; });
+    const auto used = expr->references();
+    std::vector<std::string> names = used.target_names;
+    std::erase_if(names, [&](const std::string& name) {
+        return std::ranges::binary_search(used.names, name, LessIgnoringCase{}) &&
+               call.evaluator.find(name, call.scope).node;
+    });
     if (call.size() == 1) return {join(names, ",")};
 
     const Value pattern = call.evaluator.evaluate(call.nodes[1], call.scope);

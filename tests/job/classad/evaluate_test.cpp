@@ -152,6 +152,19 @@ TEST_CASE("functions of strings") {
     });
 }
 
+TEST_CASE("instants and intervals are types of their own") {
+    check({
+        {R"(absTime("2001-09-09T03:46:40+02:00"))", "absTime(1000000000,7200)"},
+        {R"(absTime("2001-09-09") < absTime())", "true"},
+        {R"(string(absTime(0, -3600) + relTime(relTime("1d 2m"))))", R"("1970-01-01T23:02:00-01:00")"},
+        {R"({relTime("-1+00:00:01.5"), relTime("2:03"), relTime("soon")})", "{ -86401.5,123.0,error }"},
+        {"string(2 * (absTime(100) - absTime(70)))", R"("01:00")"},
+        {"{isRelTime(-relTime(1)), isAbsTime(time()), int(relTime(9))}", "{ true,false,9 }"},
+        {"{absTime(1) + absTime(1), relTime(1) < 2, relTime(1) / 0, absTime(1) + relTime(1e30)}",
+         "{ error,error,error,error }"},
+    });
+}
+
 TEST_CASE("functions of regular expressions") {
     check({
         {R"({regexp("^J", Name), regexp("^J", Name, "i"), regexp("[", Name)})", "{ false,true,error }"},
