@@ -1,0 +1,303 @@
+#include "job/dialects/htcondor/commands.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "job/dialects/htcondor/lines.hpp"
+#include "job/dialects/htcondor/values.hpp"
+#include "job/paths.hpp"
+
+namespace grid::job::htcondor {
+namespace {
+
+enum class Kind { text, unquoted_text, list, path, flag, integer, expression, seconds, signal, ignored };
+using enum Kind;
+
+// The attribute's name serves as another spelling of the command.
+struct Simple {
+    std::string_view command, attribute;
+    Kind kind;
+};
+
+constexpr Simple simple_commands[] = {
+    // Names and notes
+    {"batch_name", "JobBatchName", unquoted_text},
+    {"batch_id", "JobBatchId", unquoted_text},
+    {"description", "JobDescription", text},
+    {"jobset", "JobSetName", unquoted_text},
+    {"project_name", "ProjectName", unquoted_text},
+    {"notify_user", "NotifyUser", text},
+    {"email_attributes", "EmailAttributes", list},
+    {"dag_node_name", "DAGNodeName", text},
+    {"dagman_job_id", "DAGManJobId", integer},
+    // Logs
+    {"log", "UserLog", path},
+    {"log_xml", "UserLogUseXML", flag},
+    {"dagman_log", "DAGManNodesLog", path},
+    {"starter_log", "JobStarterLog", path},
+    {"starter_debug", "JobStarterDebug", text},
+    {"submit_event_notes", "SubmitEventNotes", text},
+    {"submit_event_user_notes", "SubmitEventUserNotes", text},
+    {"ulog_execute_attrs", "UserLogExecuteEventAttrs", text},
+    {"job_ad_information_attrs", "JobAdInformationAttrs", text},
+    {"job_machine_attrs", "JobMachineAttrs", text},
+    {"job_machine_attrs_history_length", "JobMachineAttrsHistoryLength", integer},
+    {"match_list_length", "LastMatchListLength", integer},
+    {"manifest", "ManifestDesired", flag},
+    {"manifest_dir", "ManifestDir", text},
+    // Order and timing
+    {"priority", "JobPrio", integer},
+    {"prio", "JobPrio", integer},
+    {"max_idle", "JobMaterializeMaxIdle", expression},
+    {"materialize_max_idle", "JobMaterializeMaxIdle", expression},
+    {"max_materialize", "JobMaterializeLimit", expression},
+    {"deferral_time", "DeferralTime", seconds},
+    {"cron_window", "DeferralWindow", seconds},
+    {"deferral_window", "DeferralWindow", seconds},
+    {"cron_prep_time", "DeferralPrepTime", seconds},
+    {"deferral_prep_time", "DeferralPrepTime", seconds},
+    {"cron_minute", "CronMinute", text},
+    {"cron_hour", "CronHour", text},
+    {"cron_day_of_month", "CronDayOfMonth", text},
+    {"cron_month", "CronMonth", text},
+    {"cron_day_of_week", "CronDayOfWeek", text},
+    {"next_job_start_delay", "NextJobStartDelay", expression},
+    {"keep_claim_idle", "KeepClaimIdle", expression},
+    {"job_lease_duration", "JobLeaseDuration", expression},
+    // Policy
+    {"on_exit_hold", "OnExitHold", expression},
+    {"on_exit_hold_reason", "OnExitHoldReason", expression},
+    {"on_exit_hold_subcode", "OnExitHoldSubCode", expression},
+    {"periodic_hold", "PeriodicHold", expression},
+    {"periodic_hold_reason", "PeriodicHoldReason", expression},
+    {"periodic_hold_subcode", "PeriodicHoldSubCode", expression},
+    {"periodic_release", "PeriodicRelease", expression},
+    {"periodic_remove", "PeriodicRemove", expression},
+    {"periodic_vacate", "PeriodicVacate", expression},
+    {"leave_in_queue", "LeaveJobInQueue", expression},
+    {"allowed_execute_duration", "AllowedExecuteDuration", expression},
+    {"allowed_job_duration", "AllowedJobDuration", expression},
+    {"noop_job", "IsNoopJob", expression},
+    {"noop_job_exit_code", "NoopJobExitCode", expression},
+    {"noop_job_exit_signal", "NoopJobExitSignal", expression},
+    {"skip_if_dataflow", "SkipIfDataflow", flag},
+    // Stopping and checkpoints
+    {"kill_sig", "KillSig", signal},
+    {"hold_kill_sig", "HoldKillSig", signal},
+    {"remove_kill_sig", "RemoveKillSig", signal},
+    {"kill_sig_timeout", "KillSigTimeout", integer},
+    {"job_max_vacate_time", "JobMaxVacateTime", expression},
+    {"max_job_retirement_time", "MaxJobRetirementTime", expression},
+    {"want_graceful_removal", "WantGracefulRemoval", expression},
+    {"checkpoint_exit_code", "SuccessCheckpointExitCode", integer},
+    {"checkpoint_destination", "CheckpointDestination", text},
+    {"transfer_checkpoint_files", "TransferCheckpoint", text},
+    {"erase_output_and_error_on_restart", "EraseOutputAndErrorOnRestart", flag},
+    // Files
+    {"preserve_relative_paths", "PreserveRelativePaths", flag},
+    {"transfer_output_remaps", "TransferOutputRemaps", unquoted_text},
+    {"output_directory", "OutputDirectory", path},
+    {"output_destination", "OutputDestination", text},
+    {"remote_initialdir", "RemoteIwd", text},
+    {"max_transfer_input_mb", "MaxTransferInputMB", expression},
+    {"max_transfer_output_mb", "MaxTransferOutputMB", expression},
+    {"public_input_files", "PublicInputFiles", list},
+    {"transfer_plugins", "TransferPlugins", unquoted_text},
+    {"encrypt_execute_directory", "EncryptExecuteDirectory", flag},
+    {"encrypt_input_files", "EncryptInputFiles", text},
+    {"encrypt_output_files", "EncryptOutputFiles", text},
+    {"dont_encrypt_input_files", "DontEncryptInputFiles", text},
+    {"dont_encrypt_output_files", "DontEncryptOutputFiles", text},
+    {"aws_region", "AWSRegion", text},
+    {"aws_access_key_id_file", "EC2AccessKeyId", path},
+    {"aws_secret_access_key_file", "EC2SecretAccessKey", path},
+    {"s3_access_key_id_file", "EC2AccessKeyId", path},
+    {"s3_secret_access_key_file", "EC2SecretAccessKey", path},
+    {"gs_access_key_id_file", "EC2AccessKeyId", path},
+    {"gs_secret_access_key_file", "EC2SecretAccessKey", path},
+    // The job's surroundings
+    {"coresize", "CoreSize", integer},
+    {"core_size", "CoreSize", integer},
+    {"stack_size", "StackSize", expression},
+    {"run_as_owner", "RunAsOwner", flag},
+    {"load_profile", "LoadProfile", flag},
+    {"primary_unix_group", "PrimaryUnixGroup", text},
+    {"want_io_proxy", "WantIOProxy", flag},
+    {"want_job_networking", "WantJobNetworking", flag},
+    {"mount_under_scratch", "MountUnderScratch", unquoted_text},
+    {"container_target_dir", "ContainerTargetDir", text},
+    {"container_is_common", "ContainerIsCommon", flag},
+    {"transfer_container", "TransferContainer", flag},
+    {"docker_network_type", "DockerNetworkType", text},
+    {"docker_pull_policy", "DockerPullPolicy", text},
+    {"docker_override_entrypoint", "DockerOverrideEntrypoint", flag},
+    {"docker_send_credentials", "DockerSendCredentials", flag},
+    {"jar_files", "JarFiles", text},
+    // These only steer HTCondor's own tools.
+    {"copy_to_spool", "CopyToSpool", ignored},
+    {"skip_filechecks", "SkipFilechecks", ignored},
+    {"allow_startup_script", "AllowStartupScript", ignored},
+    {"image_size", "ImageSize", ignored},
+    {"disk_usage", "DiskUsage", ignored},
+};
+
+// The commands that other files read, for suggestions.
+constexpr std::string_view compound_commands[] = {
+    "accounting_group",
+    "accounting_group_user",
+    "arguments",
+    "concurrency_limits",
+    "concurrency_limits_expr",
+    "container_image",
+    "container_service_names",
+    "cuda_version",
+    "docker_image",
+    "environment",
+    "error",
+    "executable",
+    "getenv",
+    "gpus_maximum_capability",
+    "gpus_minimum_capability",
+    "gpus_minimum_memory",
+    "gpus_minimum_runtime",
+    "hold",
+    "initialdir",
+    "input",
+    "java_vm_args",
+    "machine_count",
+    "max_retries",
+    "nice_user",
+    "notification",
+    "on_exit_remove",
+    "output",
+    "queue",
+    "rank",
+    "request_cpus",
+    "request_disk",
+    "request_gpus",
+    "request_memory",
+    "require_gpus",
+    "requirements",
+    "retry_request_memory",
+    "retry_request_memory_increase",
+    "retry_request_memory_max",
+    "retry_until",
+    "shell",
+    "should_transfer_files",
+    "stream_error",
+    "stream_input",
+    "stream_output",
+    "success_exit_code",
+    "transfer_error",
+    "transfer_executable",
+    "transfer_input",
+    "transfer_input_files",
+    "transfer_output",
+    "transfer_output_files",
+    "universe",
+    "when_to_transfer_output",
+};
+
+std::string seconds_source(const Setting& setting) {
+    const classad::Value value = constant(setting.text);
+    if (value.number().value_or(0) < 0 || value.get<std::string>() != nullptr) {
+        setting.refuse("which is not a number of seconds", "write a number, 0 or more");
+    }
+    return setting.expression();
+}
+
+void set_simple(Draft& job, const Simple& simple) {
+    const auto setting = job.find_or_inherit({simple.command, simple.attribute});
+    if (!setting) return;
+    const std::string_view attribute = simple.attribute;
+    switch (simple.kind) {
+        case text: return job.set_text(attribute, setting->text);
+        case unquoted_text: return job.set_text(attribute, unquoted(setting->text));
+        case list: return job.set_text(attribute, join(split_list(setting->text, ", \t"), ","));
+        case path: return job.set_text(attribute, resolve_path(folder_of(job), setting->text));
+        case flag: return job.set_flag(attribute, setting->boolean());
+        case integer: return job.set_integer(attribute, setting->integer());
+        case expression: return job.set(attribute, setting->expression());
+        case seconds: return job.set(attribute, seconds_source(*setting));
+        case signal: return job.set_text(attribute, signal_name(*setting));
+        case ignored: return;
+    }
+}
+
+// +NAME = VALUE, which is kept as the macro MY.NAME.
+void set_custom_attribute(Draft& job, const Macro& macro) {
+    const std::string_view attribute = std::string_view(macro.name).substr(3);
+    if (!classad::is_attribute_name(attribute)) {
+        fail(macro.place, fmt::format("{} cannot be the name of an attribute", shown(attribute)),
+             "use letters, digits and underscores, and start with a letter");
+    }
+    const auto setting = job.find({macro.name});
+    for (const std::string_view reserved : {"ClusterId", "ProcId", "Owner", "QDate"}) {
+        if (!setting || !same_ignoring_case(attribute, reserved)) continue;
+        return job.warn(*setting, reserved,
+                        fmt::format("the pool sets {}, so this line is ignored", reserved));
+    }
+    job.set(attribute, setting ? setting->expression() : "undefined");
+}
+
+// Levenshtein's distance.
+std::size_t edits_between(std::string_view a, std::string_view b) {
+    std::vector<std::size_t> row(b.size() + 1);
+    std::iota(row.begin(), row.end(), 0);
+    for (const char letter : a) {
+        std::size_t diagonal = row[0]++;
+        for (std::size_t i = 1; i < row.size(); ++i) {
+            const std::size_t best =
+                std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter == b[i - 1] ? 0 : 1)});
+            diagonal = std::exchange(row[i], best);
+        }
+    }
+    return row.back();
+}
+
+}  // namespace
+
+std::vector<Rule> rules_for(Macros& macros) {
+    std::vector<Rule> rules;
+    // First, because they override what the commands would set.
+    for (const Macro* macro : macros.custom_attributes()) {
+        rules.emplace_back([macro](Draft& job) { set_custom_attribute(job, *macro); });
+    }
+    for (const Simple& simple : simple_commands) {
+        if (macros.find(simple.command) == nullptr && macros.find(simple.attribute) == nullptr) continue;
+        rules.emplace_back([&simple](Draft& job) { set_simple(job, simple); });
+    }
+    rules.insert(rules.end(), {set_universe,      set_folder,      set_program,
+                               set_arguments,     set_environment, set_image,
+                               set_stdin,         set_stdout,      set_stderr,
+                               set_transfer_mode, set_input_files, set_output_files,
+                               set_cpus,          set_memory,      set_disk,
+                               set_gpus,          set_matching,    set_hold,
+                               set_exit_policy,   set_accounting,  set_concurrency_limits,
+                               set_notification});
+    for (const Macro* macro : macros.requests()) {
+        rules.emplace_back([macro](Draft& job) { set_custom_request(job, macro->name); });
+    }
+    return rules;
+}
+
+std::string_view nearest_command(std::string_view name, std::size_t most_edits) {
+    const std::string typed = lower(name);
+    std::string_view nearest;
+    std::size_t fewest = most_edits + 1;
+    const auto consider = [&](std::string_view command) {
+        if (typed.size() > command.size() + fewest) return;
+        const std::size_t edits = edits_between(typed, command);
+        if (edits >= fewest) return;
+        nearest = command;
+        fewest = edits;
+    };
+    for (const std::string_view command : compound_commands) consider(command);
+    for (const Simple& simple : simple_commands) consider(simple.command);
+    // These two are rare, and so near to what is nearly always meant that they would hide it.
+    if (nearest == "transfer_input" && typed != nearest) return "transfer_input_files";
+    if (nearest == "transfer_output" && typed != nearest) return "transfer_output_files";
+    return nearest;
+}
+
+}  // namespace grid::job::htcondor

@@ -1,0 +1,106 @@
+#include "job/dialects/htcondor/host.hpp"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "base/file.hpp"
+#include "base/units.hpp"
+#include "job/dialects/htcondor/values.hpp"
+
+namespace grid::job::htcondor {
+namespace {
+
+constexpr std::size_t longest_shebang = 256;  // all that Linux reads
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+    std::vector<char*> pointers;
+    pointers.reserve(texts.size() + 1);
+    for (std::string& text : texts) pointers.push_back(text.data());
+    pointers.push_back(nullptr);
+    return pointers;
+}
+
+pid_t spawn(std::vector<std::string> argv, const SubmitContext& context, const Fd& output) {
+    std::vector<std::string> variables;
+    variables.reserve(context.environment.size());
+    for (const auto& [name, value] : context.environment)
+        variables.push_back(fmt::format("{}={}", name, value));
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addchdir_np(&actions, context.folder.c_str());
+    pid_t child = 0;
+    const int failure = posix_spawnp(&child, argv[0].c_str(), &actions, nullptr, pointers_to(argv).data(),
+                                     pointers_to(variables).data());
+    posix_spawn_file_actions_destroy(&actions);
+    if (failure == 0) return child;
+    errno = failure;
+    throw os_error("run " + shown(argv[0]), "check its name and execute bit; a script here is ./NAME");
+}
+
+}  // namespace
+
+FileKind kind_of(const std::string& path) {
+    struct stat status {};
+    if (stat(path.c_str(), &status) != 0) return FileKind::missing;
+    return S_ISDIR(status.st_mode) ? FileKind::folder : FileKind::file;
+}
+
+bool is_crlf_script(const std::string& path) {
+    const std::string head = read_up_to(open_file(path, O_RDONLY | O_NONBLOCK), longest_shebang, path);
+    const auto end = head.find('\n');
+    return head.starts_with("#!") && end != std::string::npos && head[end - 1] == '\r';
+}
+
+std::vector<std::string> match_files(const std::string& folder, const std::string& pattern) {
+    std::string start = folder.ends_with('/') ? folder : folder + "/";
+    if (pattern.starts_with('/')) start.clear();
+    std::string literal_start;
+    for (const char c : start) {
+        if (std::string_view("*?[\\").find(c) != std::string_view::npos) literal_start += '\\';
+        literal_start += c;
+    }
+
+    glob_t found{};
+    std::vector<std::string> paths;
+    if (glob((literal_start + pattern).c_str(), GLOB_MARK | GLOB_NOSORT, nullptr, &found) == 0) {
+        for (std::size_t i = 0; i < found.gl_pathc; ++i) paths.emplace_back(found.gl_pathv[i] + start.size());
+    }
+    globfree(&found);
+    std::ranges::sort(paths);  // by bytes, so that job numbers do not depend on the locale
+    return paths;
+}
+
+CommandOutput run_command(std::string_view command, const SubmitContext& context, std::size_t limit) {
+    std::vector<std::string> argv = parse_arguments(command);
+    if (argv.empty()) throw Error{"there is no command to run", "name one before the |"};
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) throw os_error("make a pipe");
+    const Fd from_child(ends[0]);
+    const pid_t child = spawn(std::move(argv), context, Fd(ends[1]));
+
+    CommandOutput output{read_up_to(from_child, limit + 1, "a command's output")};
+    const bool too_long = output.text.size() > limit;
+    if (too_long) kill(child, SIGKILL);
+    int status = -1;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+    if (too_long) {
+        throw Error{fmt::format("{} prints more than {}", shown(command), format_size(limit)),
+                    "make it print less", "too_large"};
+    }
+    output.succeeded = status == 0;
+    return output;
+}
+
+}  // namespace grid::job::htcondor

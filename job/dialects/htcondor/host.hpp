@@ -1,0 +1,29 @@
+#pragma once
+
+// All that reading a submit file asks of the machine. Errors from here name no line.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "job/dialects/htcondor.hpp"
+
+namespace grid::job::htcondor {
+
+enum class FileKind { missing, file, folder };
+FileKind kind_of(const std::string& path);
+
+// Whether a script's #! line ends in CRLF, which makes the kernel look for the wrong interpreter.
+bool is_crlf_script(const std::string& path);
+
+// Sorted, relative to `folder` if the pattern is, and with a slash after each folder.
+std::vector<std::string> match_files(const std::string& folder, const std::string& pattern);
+
+struct CommandOutput {
+    std::string text;
+    bool succeeded = false;
+};
+// Runs it without a shell, as HTCondor does. Refuses output beyond `limit` bytes.
+CommandOutput run_command(std::string_view command, const SubmitContext& context, std::size_t limit);
+
+}  // namespace grid::job::htcondor
