@@ -173,18 +173,12 @@ public:
 
     void erase_prefix(std::string_view prefix) override {
         const std::string end = key_after(prefix);
-        std::vector<std::string> keys;
-        const auto few = [&] { return keys.size() <= max_erased_singly || end.empty(); };
-        scan(prefix, {}, [&](std::string_view key, std::string_view) {
-            keys.emplace_back(key);
-            return few();
-        });
-        if (!few()) {
+        if (!end.empty() && first_keys(prefix, max_erased_singly).size() == max_erased_singly) {
             check(turn_.GetWriteBatch()->DeleteRange(prefix, end), "write to", db_->GetName());
             erased_prefixes_.emplace_back(prefix);
-            return erase_from_turn(prefix);
         }
-        for (const std::string& key : keys) erase(key);
+        // After a range deletion, these are only the keys in the batch's index.
+        for (const std::string& key : first_keys(prefix, SIZE_MAX)) erase(key);
     }
 
     std::unique_ptr<View> view() const override { return std::make_unique<RocksView>(*db_); }
@@ -208,14 +202,13 @@ private:
                                    [&](const auto& prefix) { return key.starts_with(prefix); });
     }
 
-    // After a range deletion, a scan sees only what this turn put there before it.
-    void erase_from_turn(std::string_view prefix) {
+    std::vector<std::string> first_keys(std::string_view prefix, std::size_t limit) const {
         std::vector<std::string> keys;
         scan(prefix, {}, [&](std::string_view key, std::string_view) {
             keys.emplace_back(key);
-            return true;
+            return keys.size() < limit;
         });
-        for (const std::string& key : keys) erase(key);
+        return keys;
     }
 
     // On the flusher's thread.

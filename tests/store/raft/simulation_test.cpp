@@ -22,13 +22,15 @@ raft::Options options_for(std::uint64_t seed) {
 class Storm {
 public:
     explicit Storm(std::uint64_t seed)
-        : cluster_(node_count, 1 + static_cast<int>(seed % 5), options_for(seed), seed) {}
+        : cluster_(node_count, 1 + static_cast<int>(seed % 5), options_for(seed), seed),
+          coup_risk_(seed % 3 * 100) {}
 
     void rage(Millis duration) {
         spoil_network_and_disks();
         for (const Millis end = cluster_.now() + duration; cluster_.now() < end;) {
             for (int number = 1; number <= node_count; ++number) {
-                if (cluster_.up(NodeId(number)) && cluster_[NodeId(number)].leading()) lead(NodeId(number));
+                const auto node = NodeId(number);
+                if (cluster_.up(node) && cluster_[node].leader() == node) lead(node);
             }
             strike();
             cluster_.run(50ms);
@@ -69,8 +71,10 @@ private:
         while (chance(400)) leader.propose("storm " + std::to_string(++proposals_));
         if (chance(60)) leader.change(altered(leader.config()));
         if (chance(30)) leader.transfer_to(any_node());
-        if (chance(15)) cluster_.split({node, any_node()});
-        if (chance(15)) cluster_.crash(node);
+        // Short reigns leave logs that disagree in the most ways.
+        const std::uint64_t risk = leader.leading() ? 15 : coup_risk_;
+        if (chance(risk)) cluster_.split({node, chance(500) ? node : any_node()});
+        if (chance(risk)) cluster_.crash(node);
     }
 
     Config altered(Config config) {
@@ -94,9 +98,17 @@ private:
             cluster_.crash(node);
             if (chance(500)) cluster_.start(node);
         }
+        if (chance(4)) cut_power();
         if (chance(10)) cluster_.split({any_node(), any_node(), any_node()});
         if (chance(25)) cluster_.heal();
         if (chance(20)) mute_ = chance(300) ? any_node() : no_node;
+    }
+
+    void cut_power() {
+        for (int number = 1; number <= node_count; ++number) {
+            cluster_.crash(NodeId(number));
+            cluster_.start(NodeId(number));
+        }
     }
 
     bool members_current() {
@@ -107,7 +119,8 @@ private:
     }
 
     Cluster cluster_;
-    NodeId mute_ = no_node;  // hears, and is not heard
+    std::uint64_t coup_risk_;  // per thousand, for a leader that has committed nothing yet
+    NodeId mute_ = no_node;    // hears, and is not heard
     int proposals_ = 0;
 };
 
@@ -115,15 +128,15 @@ void weather(std::uint64_t first_seed, std::uint64_t seeds) {
     for (std::uint64_t seed = first_seed; seed < first_seed + seeds; ++seed) {
         CAPTURE(seed);
         Storm storm(seed);
-        storm.rage(30s);
+        storm.rage(60s);
         REQUIRE_NOTHROW(storm.recover());
     }
 }
 
 }  // namespace
 
-TEST_CASE("replicas stay safe through random faults, and recover after them") { weather(0, 40); }
+TEST_CASE("replicas stay safe through random faults, and recover after them") { weather(0, 30); }
 
-TEST_CASE("replicas weather thousands of seeds", "[.long]") { weather(40, 3000); }
+TEST_CASE("replicas weather thousands of seeds", "[.long]") { weather(30, 3000); }
 
 }  // namespace grid::store::test
