@@ -159,7 +159,9 @@ TEMPLATE_TEST_CASE("closing keeps the turns that ended, and calls nobody back", 
     bool flushed = false;
     storage.database().flush([&] { flushed = true; });
     storage.database().end_turn();
-    while (!flushed) storage.finish_a_flush();
+    // The closed database's report may come first.
+    for (int reports = 0; reports < 2 && !flushed; ++reports) storage.finish_a_flush();
+    CHECK(flushed);
     CHECK_FALSE(called);
 }
 
