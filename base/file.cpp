@@ -20,7 +20,8 @@ std::string read_with(Read read, std::size_t count, std::string_view name) {
     std::size_t filled = 0;
     while (filled < count) {
         // Grows with the data, so a generous limit costs nothing on a small file.
-        if (filled == data.size()) data.resize(std::min<std::size_t>(count, std::max(4 * kib, filled * 16)));
+        const std::size_t next_size = std::max(4 * kib, filled * (filled < mib ? 16 : 2));
+        if (filled == data.size()) data.resize(std::min(count, next_size));
         const ssize_t got = read(data.data() + filled, data.size() - filled, filled);
         if (got == 0) break;
         if (got < 0 && errno != EINTR) throw os_error(fmt::format("read {}", name));
