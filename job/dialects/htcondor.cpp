@@ -18,13 +18,13 @@ namespace htcondor {
 namespace {
 
 constexpr auto npos = std::string_view::npos;
-// With all its includes: room for a generated file with a hundred thousand queue statements.
-constexpr std::size_t max_text_bytes = 16 * mib;
+// With all its includes: room for a generated file that lists a million items.
+constexpr std::size_t max_text_bytes = 64 * mib;
 constexpr std::size_t max_include_depth = 20;  // as in HTCondor
 // Files that each include the next twice would otherwise be read a million times within that depth.
 constexpr std::size_t max_includes = 1000;
 
-// NAME = VALUE, or NAME @=TAG with the value on the lines that follow.
+// NAME = VALUE, or NAME @=TAG with the value on the lines that follow. The name may hold macros.
 struct Assignment {
     std::string name;
     std::size_t value_start = 0;
@@ -34,7 +34,8 @@ struct Assignment {
 std::optional<Assignment> find_assignment(std::string_view line) {
     const bool is_custom = line.starts_with('+');
     const std::string_view rest = line.substr(is_custom ? 1 : 0);
-    const std::string_view name(rest.begin(), std::ranges::find_if_not(rest, is_name_character));
+    const auto can_name = [](char c) { return is_name_character(c) || c == '$' || c == '(' || c == ')'; };
+    const std::string_view name(rest.begin(), std::ranges::find_if_not(rest, can_name));
     const std::size_t sign = line.find_first_not_of(" \t", name.size() + (is_custom ? 1 : 0));
     if (name.empty() || sign == npos) return std::nullopt;
     const bool is_block = line.substr(sign, 2) == "@=";
@@ -117,15 +118,20 @@ private:
             const std::string statement = line->without_comments();
             if (conditions.read(statement, line->place) || conditions.is_skipping()) continue;
             if (std::string_view rest = statement; take_word(rest, "queue") || take_word(rest, "iterate")) {
-                queue(rest, line->place, lines, depth > 0 || conditions.unclosed() != nullptr);
+                close_conditions(conditions);
+                queue(rest, line->place, lines, depth);
             } else {
                 run_directive(statement, line->place, depth);
             }
         }
-        if (const Place* open = conditions.unclosed()) {
-            warnings_.add(*open, "if", "this if has no endif, so it reaches to the end of the file");
-        }
+        close_conditions(conditions);
         return {file, std::max<std::uint32_t>(1, lines.place().line)};
+    }
+
+    // As in HTCondor, a queue statement ends every if, as the end of the file does.
+    void close_conditions(Conditions& conditions) {
+        if (const auto open = conditions.close_all())
+            warnings_.add(*open, "if", "this if has no endif; add one");
     }
 
     std::string value_of(const Line& line, const Assignment& assignment) {
@@ -164,7 +170,9 @@ private:
         }
     }
 
-    void assign(const std::string& name, const std::string& value, const Line& line) {
+    void assign(const std::string& typed_name, const std::string& value, const Line& line) {
+        const std::string name = macros_.expand(typed_name, line.place);
+        if (!is_name(name)) refuse_line(line.text, line.place);
         if (same_ignoring_case(name, "queue")) fail(line.place, "queue takes no =", "write queue COUNT");
         if (const std::string_view mark = find_typography(value); !mark.empty()) {
             warnings_.add(
@@ -176,11 +184,9 @@ private:
         macros_.define(name, value, line.place).used = false;
     }
 
-    void queue(std::string_view text, const Place& place, LineReader& lines, bool is_nested) {
-        if (is_nested) {
-            fail(place, "a queue statement cannot be inside an if or an included file",
-                 "set a macro there, and queue after it, as in queue $(count)");
-        }
+    void queue(std::string_view text, const Place& place, LineReader& lines, std::size_t depth) {
+        if (depth > 0)
+            fail(place, "an included file cannot have a queue statement", "move it to the submit file");
         has_queue_ = true;
         batches_.add(read_queue(text, place, lines, macros_, files_, warnings_));
     }

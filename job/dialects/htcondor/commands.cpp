@@ -267,13 +267,28 @@ std::vector<Rule> rules_for(Macros& macros) {
         if (macros.find(simple.command) == nullptr && macros.find(simple.attribute) == nullptr) continue;
         rules.emplace_back([&simple](Draft& job) { set_simple(job, simple); });
     }
-    rules.insert(rules.end(), {set_universe,      set_folder,      set_program,
-                               set_arguments,     set_environment, set_image,
-                               set_stdin,         set_stdout,      set_stderr,
-                               set_transfer_mode, set_input_files, set_output_files,
-                               set_cpus,          set_memory,      set_disk,
-                               set_gpus,          set_matching,    set_hold,
-                               set_exit_policy,   set_accounting,  set_concurrency_limits,
+    rules.insert(rules.end(), {set_universe,
+                               set_folder,
+                               set_program,
+                               set_arguments,
+                               set_environment,
+                               set_image,
+                               set_stdin,
+                               set_stdout,
+                               set_stderr,
+                               set_transfer_mode,
+                               set_input_files,
+                               set_output_files,
+                               set_cpus,
+                               set_memory,
+                               set_disk,
+                               set_gpus,
+                               set_matching,
+                               set_hold,
+                               set_deferral_defaults,
+                               set_exit_policy,
+                               set_accounting,
+                               set_concurrency_limits,
                                set_notification});
     for (const Macro* macro : macros.requests()) {
         rules.emplace_back([macro](Draft& job) { set_custom_request(job, macro->name); });

@@ -49,6 +49,7 @@ void set_matching(Draft& job);
 
 // policy_commands.cpp
 void set_hold(Draft& job);
+void set_deferral_defaults(Draft& job);
 void set_exit_policy(Draft& job);
 void set_accounting(Draft& job);
 void set_concurrency_limits(Draft& job);

@@ -45,7 +45,8 @@ std::optional<bool> compare_version(std::string_view text) {
 std::optional<bool> truth_of(std::string_view text, Macros& macros) {
     if (take_word(text, "defined")) {
         if (text.empty() || plain_truth(text)) return !text.empty();
-        return is_name(text) ? std::optional(macros.is_defined(text)) : std::nullopt;
+        if (text.find_first_of(" \t") != std::string_view::npos) return std::nullopt;
+        return macros.is_defined(text);
     }
     constexpr std::string_view version = "version";
     if (lower(text).starts_with(version)) return compare_version(trim(text.substr(version.size())));
@@ -89,8 +90,14 @@ bool Conditions::read(std::string_view line, const Place& place) {
 }
 
 Conditions::Block& Conditions::innermost(std::string_view keyword, const Place& place) {
-    if (open_.empty()) fail(place, fmt::format("this {} has no if", keyword), "remove it, or add the if");
-    return open_.back();
+    if (!open_.empty()) return open_.back();
+    fail(place, fmt::format("this {} has no if", keyword),
+         "add the if; a queue statement ends every if above it, so move that below the endif");
+}
+
+std::optional<Place> Conditions::close_all() {
+    const std::vector<Block> open = std::exchange(open_, {});
+    return open.empty() ? std::nullopt : std::optional(open.back().place);
 }
 
 void Conditions::enter_branch(Block& block, std::string_view condition, const Place& place) {

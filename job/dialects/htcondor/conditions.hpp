@@ -15,8 +15,8 @@ public:
     // False if the line is none of those.
     bool read(std::string_view line, const Place& place);
     bool is_skipping() const { return !open_.empty() && !open_.back().is_active; }
-    // The innermost if that has no endif yet.
-    const Place* unclosed() const { return open_.empty() ? nullptr : &open_.back().place; }
+    // Returns the innermost if that had no endif.
+    std::optional<Place> close_all();
 
 private:
     struct Block {

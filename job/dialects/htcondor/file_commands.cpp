@@ -135,7 +135,7 @@ void set_output_files(Draft& job) {
     const auto setting = job.find_or_inherit({"transfer_output_files", "TransferOutputFiles"});
     if (!setting) return;
     const auto paths = split_list(unquoted(setting->text));
-    if (!paths.empty()) require_transfer(job, "output files");
+    require_transfer(job, "output files");
     if (setting->text.find('*') != std::string::npos) {
         job.warn(*setting, "pattern", "* is not expanded among output files; list them, or their folder");
     }

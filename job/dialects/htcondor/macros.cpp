@@ -17,7 +17,9 @@ constexpr auto npos = std::string_view::npos;
 
 // A value must fit in one entry of the pool's log.
 constexpr std::size_t max_value_bytes = mib;
-// Four times the largest submit file, for macros that add to themselves.
+// Far more than a file has; each costs some hundred bytes, however short its line.
+constexpr std::size_t max_macros = 100'000;
+// As much as the largest submit file. Macros that repeat themselves can ask for more.
 constexpr std::size_t max_stored_bytes = 64 * mib;
 // Far deeper than people nest macros, and far shallower than the stack.
 constexpr std::size_t max_depth = 100;
@@ -137,8 +139,9 @@ Macro& Macros::define(std::string_view name, std::string_view text, const Place&
         stored_bytes_ -= std::min(stored_bytes_, macro.text.size());
         macro.text = with_earlier_text(name, text, macro.text);
         stored_bytes_ += macro.text.size();
-        if (stored_bytes_ <= max_stored_bytes) return;
-        too_large(fmt::format("the macros hold more than {} in all", format_size(max_stored_bytes)));
+        if (stored_bytes_ <= max_stored_bytes && defined_.size() <= max_macros) return;
+        too_large(fmt::format("the macros number more than {} or hold more than {} in all", max_macros,
+                              format_size(max_stored_bytes)));
     });
     macro.place = place;
     return macro;
@@ -151,6 +154,8 @@ Macro* Macros::find(std::string_view name) {
 
 Macro* Macros::find_any(std::string_view name) {
     if (Macro* macro = find(name)) return macro;
+    if (same_ignoring_case(name, "request_cpus")) return find("RequestCpus");
+    if (same_ignoring_case(name, "request_memory")) return find("RequestMemory");
     const auto found = built_in_.find(name);
     return found == built_in_.end() ? nullptr : &found->second;
 }

@@ -11,7 +11,8 @@ namespace grid::job::htcondor {
 namespace {
 
 // HTCondor's numbers.
-constexpr std::int64_t idle_status = 1, held_status = 5, submitted_on_hold = 15, default_retries = 2;
+constexpr std::int64_t idle_status = 1, held_status = 5, submitted_on_hold = 15;
+constexpr std::int64_t default_retries = 2, default_prep_seconds = 300;
 
 // For an operand of ||, which only a conditional binds more loosely than.
 std::string as_alternative(const Setting& setting) {
@@ -43,6 +44,14 @@ void set_hold(Draft& job) {
     if (!hold->boolean()) return;
     job.set_text("HoldReason", "submitted on hold at user's request");
     job.set_integer("HoldReasonCode", submitted_on_hold);
+}
+
+void set_deferral_defaults(Draft& job) {
+    if (!job.find({"deferral_time", "cron_minute", "cron_hour", "cron_day_of_month", "cron_month",
+                   "cron_day_of_week"}))
+        return;
+    job.set_integer("DeferralWindow", 0);
+    job.set_integer("DeferralPrepTime", default_prep_seconds);
 }
 
 void set_exit_policy(Draft& job) {

@@ -160,6 +160,9 @@ void set_universe(Draft& job) {
     if (!job.find({"arguments", "Args"})) {
         find_universe(job)->refuse("but no class is named", "make the main class the first of the arguments");
     }
+    job.warn(
+        *find_universe(job), "java",
+        "grid runs the worker's java with the arguments alone; put -cp and the JVM's options among them");
     if (const auto options = job.find({"java_vm_args", "java_vm_arguments", "JavaVMArgs"})) {
         set_words(job, *options, "JavaVMArgs", "JavaVMArguments");
     }
@@ -188,7 +191,9 @@ void set_program(Draft& job) {
 }
 
 void set_arguments(Draft& job) {
-    if (const auto shell = job.find({"shell"})) {
+    if (job.macros().is_defined("shell")) {
+        const auto shell = job.find({"shell"});
+        if (!shell) fail(job.macros().find("shell")->place, "shell is empty for a job", "give it a command");
         job.set_text("Arguments", join_words({"-c", shell->text}));
     } else if (const auto arguments = job.find_or_inherit({"arguments", "Args"})) {
         set_words(job, *arguments, "Args", "Arguments");

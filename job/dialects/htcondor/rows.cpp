@@ -135,8 +135,9 @@ public:
             return std::ranges::any_of(items_.variables, is_same);
         };
         if (std::ranges::any_of(names, is_variable) || heads_a_column_of_numbers()) {
-            warn(first, "header", "looks like a header or a title, but makes a job",
-                 fmt::format("start it with #, or make it exactly `{}`", join(items_.variables, ",")));
+            warn(first, "title", "looks like a header or a title, but makes a job",
+                 fmt::format("if it is one, start it with #, or make it exactly `{}`",
+                             join(items_.variables, ",")));
         }
     }
 
@@ -156,7 +157,7 @@ private:
         for (std::size_t i = 0; i < std::min(items_.rows.size(), rows_to_sample); ++i) {
             items_.split(items_.rows[i], fields_);
             for (std::size_t column = 0; column < wanted(); ++column) {
-                if (is_number(fields_[column]) == (i == 0)) fits[column] = false;
+                if (fields_[column].empty() || is_number(fields_[column]) == (i == 0)) fits[column] = false;
             }
         }
         return std::find(fits.begin(), fits.end(), true) != fits.end();
@@ -224,9 +225,8 @@ void tidy_rows(Items& items, Warnings& warnings) {
     if (is_header(items, items.rows.front())) {
         checker.warn(items.rows.front(), "header", "names the variables", "it is skipped");
         items.rows.erase(items.rows.begin());
-    } else {
-        checker.check_first_row();
     }
+    if (!items.rows.empty()) checker.check_first_row();
     const std::string& first_name = items.variables.front();
     for (const Row& row : items.rows) {
         items.separator == 0 ? checker.check_loose_row(row) : checker.check_table_row(row);
