@@ -32,7 +32,7 @@ public:
     }
 
 private:
-    struct Connection;
+    class Connection;
 
     // Long enough to copy any batch's inputs to another machine, or to wait for any job.
     static constexpr Millis unhurried = std::chrono::years(1);

@@ -26,7 +26,8 @@ fs::path home_folder() {
 
 fs::path default_folder() {
     std::error_code unreadable;
-    if (geteuid() == 0 || fs::exists(fs::path(system_folder) / settings_file, unreadable)) return system_folder;
+    if (geteuid() == 0 || fs::exists(fs::path(system_folder) / settings_file, unreadable))
+        return system_folder;
     const fs::path state = variable("XDG_STATE_HOME");  // its specification says to ignore a relative one
     return (state.is_absolute() ? state : home_folder() / ".local/state") / "grid";
 }
@@ -37,7 +38,8 @@ std::string chosen_folder() { return variable("GRID_DIR"); }
 
 std::string node_folder() {
     const std::string chosen = chosen_folder();
-    const fs::path folder = fs::absolute(chosen.empty() ? default_folder() : fs::path(chosen)).lexically_normal();
+    const fs::path folder =
+        fs::absolute(chosen.empty() ? default_folder() : fs::path(chosen)).lexically_normal();
     return folder.has_filename() ? folder : folder.parent_path();
 }
 

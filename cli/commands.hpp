@@ -1,0 +1,52 @@
+#pragma once
+
+// The commands, apart from how they are typed. Each returns the exit status or throws Error.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "node/api/messages.hpp"
+
+namespace grid::cli {
+
+int invite(const api::Invite& request);
+int status(bool json);
+int config(const api::Config& request, bool json);
+
+struct SubmitOptions {
+    std::string file;  // "-" for stdin
+    bool dry_run = false;
+    bool wait = false;
+    bool json = false;
+};
+int submit(const SubmitOptions& options);
+
+struct RunOptions {
+    std::vector<std::string> command;
+    std::vector<std::string> inputs;
+    job::Attributes attributes;
+};
+int run_job(const RunOptions& options);
+
+int jobs(api::Jobs request, bool json);
+// `limit` in the request counts the jobs of all pages.
+int history(api::History request, bool json);
+
+struct WaitOptions {
+    std::vector<std::string> ids;
+    std::optional<Millis> timeout;
+    bool json = false;
+};
+int wait(const WaitOptions& options);
+
+int logs(const api::Logs& request);
+
+int remove(const api::JobAction& action, bool json);
+int hold(const api::JobAction& action, bool json);
+int release(const api::JobAction& action, bool json);
+
+int eval(const api::Eval& request, bool json);
+
+}  // namespace grid::cli

@@ -1,0 +1,88 @@
+#include "cli/follow.hpp"
+
+#include <atomic>
+#include <thread>
+
+#include "cli/output.hpp"
+
+namespace grid::cli {
+namespace {
+
+// A node that hangs is noticed only when a request is overdue, so no request may be long.
+constexpr Millis wait_slice = 30s;
+// The least time between requests to a node that refuses at once.
+constexpr Millis outage_pause = 1s;
+// How long after an attempt's end to wait for the job's, before looking for another attempt.
+constexpr Millis attempt_gap = 1s;
+
+// Empty if it is worth asking again.
+template <class Request>
+std::optional<typename Request::Reply> try_call(api::Client& client, const Request& request,
+                                                Millis pause = outage_pause) {
+    static std::atomic<bool> announced = false;
+    const Millis asked = steady_now();
+    try {
+        return client.call(request);
+    } catch (const api::NodeLost&) {
+        throw;
+    } catch (const Error& error) {
+        if (error.code == "timeout") return std::nullopt;
+        if (error.code != "unavailable" && error.code != "busy") throw;
+        if (!announced.exchange(true)) say(error.message + "; still waiting");
+        std::this_thread::sleep_for(asked + pause - steady_now());
+        return std::nullopt;
+    }
+}
+
+void copy_so_far(api::Client& client, api::Logs request, const LogSink& sink) {
+    for (;;) {
+        const api::Logs::Reply reply = client.call(request);
+        sink.write(reply.data);
+        if (reply.end || reply.data.empty()) return;
+        request.attempt = reply.attempt;
+        request.offset = reply.next_offset;
+    }
+}
+
+void copy_live(api::Client& client, api::Logs request, const LogSink& sink) {
+    std::uint32_t attempt = 0;
+    // A job may outlive its attempt, and may run another just before it ends: so only an end that is seen
+    // after the job's own is final.
+    bool is_last = request.attempt != 0;
+    for (;;) {
+        const auto reply = try_call(client, request);
+        if (!reply) continue;
+        if (reply->attempt > attempt) {
+            if (attempt != 0 && sink.note) {
+                sink.note(
+                    fmt::format("job {} started again; this is attempt {}", request.id, reply->attempt));
+            }
+            attempt = reply->attempt;
+            if (std::exchange(request.offset, 0) != 0) continue;
+        }
+        sink.write(reply->data);
+        if (!reply->data.empty()) request.offset = reply->next_offset;
+        if (!reply->end) continue;
+        if (is_last) return;
+        is_last = wait_for_jobs(client, {.ids = {request.id}, .ads = false}, attempt_gap).has_value();
+    }
+}
+
+}  // namespace
+
+std::optional<api::Wait::Reply> wait_for_jobs(api::Client& client, api::Wait request,
+                                              std::optional<Millis> timeout) {
+    const Millis deadline = timeout ? steady_now() + *timeout : Millis::max();
+    do {
+        const Millis slice = std::clamp(deadline - steady_now(), 0ms, wait_slice);
+        request.timeout = std::chrono::duration<double>(slice).count();
+        if (auto reply = try_call(client, request, std::min(slice, outage_pause))) return reply;
+    } while (steady_now() < deadline);
+    return std::nullopt;
+}
+
+void copy_logs(api::Client& client, api::Logs request, const LogSink& sink) {
+    (request.follow ? copy_live : copy_so_far)(client, std::move(request), sink);
+}
+
+}  // namespace grid::cli

@@ -1,0 +1,149 @@
+#include "cli/input_files.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+
+#include "base/file.hpp"
+
+namespace grid::cli {
+namespace {
+
+// Large enough that a round trip costs little, and small enough that the node never holds much.
+constexpr std::size_t part_bytes = mib;
+constexpr std::size_t message_bytes = 4 * mib;
+constexpr std::size_t part_overhead_bytes = 40;  // its field names
+// Links can make a small folder endless without making a loop. This many take about 200 MB to list.
+constexpr std::size_t max_files = 1'000'000;
+constexpr mode_t permission_bits = 0777;
+
+constexpr std::string_view program_role = "executable";
+
+[[noreturn]] void refuse_unreadable(const std::string& path, std::string_view role) {
+    if (errno == ELOOP)
+        throw os_error(fmt::format("read the {} {}", role, path), "repair or remove the link");
+    if (errno != ENOENT && errno != ENOTDIR) {
+        throw os_error(fmt::format("read the {} {}", role, path), "check its permissions and its folder's");
+    }
+    std::error_code not_a_link;
+    if (const auto target = std::filesystem::read_symlink(path, not_a_link); !not_a_link) {
+        throw Error(fmt::format("the {} {} links to {}, which does not exist", role, path, target.string()),
+                    "repair or remove the link", "not_found");
+    }
+    std::string cure = "correct its name, or create it";
+    if (role == program_role) {
+        cure +=
+            "; for a program that the workers have, give its whole path and set transfer_executable = false";
+    } else if (path.find_first_of("*?") != std::string::npos) {
+        cure = "wildcards are not expanded here: name each file, or the folder that holds them";
+    }
+    throw Error(fmt::format("the {} {} does not exist", role, path), cure, "not_found");
+}
+
+// Groups parts into messages.
+class Uploader {
+public:
+    Uploader(const std::string& key, const std::function<void(const api::Upload&)>& send)
+        : message_{.key = key}, send_(send) {}
+
+    void add(api::UploadPart part) {
+        bytes_ += part_overhead_bytes + part.path.size() + part.data.size();
+        message_.parts.push_back(std::move(part));
+        if (bytes_ >= message_bytes) flush();
+    }
+
+    void add_file(const std::string& path, std::uint32_t mode) {
+        const Fd file = open_file(path, O_RDONLY);
+        for (std::string data = read_up_to(file, part_bytes, path);;) {
+            std::string next = data.size() < part_bytes ? "" : read_up_to(file, part_bytes, path);
+            data.shrink_to_fit();  // a message may hold many thousands of small files
+            add({.path = path, .mode = mode, .data = std::move(data), .more = !next.empty()});
+            if (next.empty()) return;
+            data = std::move(next);
+        }
+    }
+
+    std::uint64_t finish() {
+        if (!message_.parts.empty()) flush();
+        return message_.offset;
+    }
+
+private:
+    void flush() {
+        send_(message_);
+        message_.offset += message_.parts.size();
+        message_.parts.clear();
+        bytes_ = 0;
+    }
+
+    api::Upload message_;
+    const std::function<void(const api::Upload&)>& send_;
+    std::size_t bytes_ = 0;
+};
+
+}  // namespace
+
+void InputFiles::add(const job::Input& input, const job::Inputs& among) {
+    const bool poured = input.name.empty();
+    const bool is_program = !poured && input.name == among.program_name;
+    const bool is_stdin = !poured && input.name == among.stdin_name;
+    const std::string_view role = is_program ? program_role : "input";
+    Ancestors ancestors;
+    const bool is_folder = S_ISDIR(visit(input.source, role, ancestors));
+    if (is_folder && (is_program || is_stdin)) {
+        throw Error(fmt::format("the {} {} is a folder", role, input.source),
+                    "name a file there; folders belong in transfer_input_files");
+    }
+    if (!is_folder && poured) {
+        throw Error(fmt::format("the input {}/ is a file, not a folder", input.source),
+                    "drop the final slash");
+    }
+}
+
+mode_t InputFiles::visit(const std::string& path, std::string_view role, Ancestors& ancestors) {
+    if (const auto known = modes_.find(path); known != modes_.end()) return known->second;
+    if (modes_.size() == max_files) {
+        throw Error(fmt::format("the inputs hold more than {} files, counting up to {}", max_files, path),
+                    "pack them with tar, or submit fewer jobs at a time", "too_large");
+    }
+    struct stat found {};
+    if (stat(path.c_str(), &found) != 0) refuse_unreadable(path, role);
+    if (!S_ISDIR(found.st_mode) && !S_ISREG(found.st_mode)) {
+        throw Error(fmt::format("the {} {} is a device, pipe or socket", role, path),
+                    "leave it out, or save its data in a file");
+    }
+    if (access(path.c_str(), R_OK) != 0) refuse_unreadable(path, role);
+    if (S_ISDIR(found.st_mode)) visit_children(path, found, ancestors);
+    modes_.emplace(path, found.st_mode);
+    return found.st_mode;
+}
+
+void InputFiles::visit_children(const std::string& path, const struct stat& folder, Ancestors& ancestors) {
+    const std::pair identity(folder.st_dev, folder.st_ino);
+    if (std::ranges::find(ancestors, identity) != ancestors.end()) {
+        throw Error(fmt::format("the input {} leads back to a folder that holds it", path),
+                    "remove the symbolic link that makes the loop");
+    }
+    ancestors.push_back(identity);
+    for (const auto& child : std::filesystem::directory_iterator(path))
+        visit(child.path(), "input", ancestors);
+    ancestors.pop_back();
+}
+
+std::uint64_t InputFiles::upload(const std::string& key,
+                                 const std::function<void(const api::Upload&)>& send) const {
+    Uploader uploader(key, send);
+    for (const auto& [path, mode] : modes_) {
+        if (S_ISDIR(mode)) {
+            uploader.add({.path = path, .folder = true, .mode = mode & permission_bits});
+        } else {
+            uploader.add_file(path, mode & permission_bits);
+        }
+    }
+    return uploader.finish();
+}
+
+}  // namespace grid::cli

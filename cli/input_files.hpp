@@ -1,0 +1,34 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "job/program.hpp"
+#include "node/api/messages.hpp"
+
+namespace grid::cli {
+
+// The files and folders that a batch takes along, each once.
+class InputFiles {
+public:
+    // Follows symbolic links. Throws Error, naming the file, if one is missing, unreadable or special.
+    void add(const job::Input& input, const job::Inputs& among);
+
+    // Reads the files now, and passes them on in messages of a few MiB. Returns how many parts there were.
+    std::uint64_t upload(const std::string& key, const std::function<void(const api::Upload&)>& send) const;
+
+private:
+    using Ancestors = std::vector<std::pair<dev_t, ino_t>>;
+
+    mode_t visit(const std::string& path, std::string_view role, Ancestors& ancestors);
+    void visit_children(const std::string& path, const struct stat& folder, Ancestors& ancestors);
+
+    std::map<std::string, mode_t> modes_;  // by path, which puts a folder before its contents
+};
+
+}  // namespace grid::cli

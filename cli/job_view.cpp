@@ -1,0 +1,96 @@
+#include "cli/job_view.hpp"
+
+#include <algorithm>
+
+#include "cli/output.hpp"
+#include "cli/table.hpp"
+#include "job/paths.hpp"
+
+namespace grid::cli {
+namespace {
+
+// Leaves room for a note beside it; --json has the whole command.
+constexpr std::size_t command_width = 48;
+// Users may set any attribute, and a double past this has no exact integer.
+constexpr double largest_number = 1e15;
+
+bool ended_by_signal(const job::PlainAd& ad) { return number_in(ad, "ExitBySignal") != 0; }
+
+std::string outcome_text(const job::PlainAd& ad) {
+    if (ended_by_signal(ad)) return fmt::format("signal {}", number_in(ad, "ExitSignal"));
+    const std::int64_t code = number_in(ad, "ExitCode");
+    return code == 0 ? "done" : fmt::format("exit {}", code);
+}
+
+}  // namespace
+
+std::string text_in(const job::PlainAd& ad, std::string_view name) {
+    const auto found = ad.find(name);
+    const auto* text = found == ad.end() ? nullptr : found->second.get<std::string>();
+    return text != nullptr ? *text : "";
+}
+
+std::int64_t number_in(const job::PlainAd& ad, std::string_view name) {
+    const auto found = ad.find(name);
+    if (found == ad.end()) return 0;
+    if (const auto* integer = found->second.get<std::int64_t>()) return *integer;
+    if (const auto* flag = found->second.get<bool>()) return *flag ? 1 : 0;
+    const auto* real = found->second.get<double>();
+    return real != nullptr && std::abs(*real) < largest_number ? static_cast<std::int64_t>(*real) : 0;
+}
+
+JobStatus status_of(const job::PlainAd& ad) { return static_cast<JobStatus>(number_in(ad, "JobStatus")); }
+
+int exit_status_of(const job::PlainAd& ad) {
+    return static_cast<int>(ended_by_signal(ad) ? exit_signal + number_in(ad, "ExitSignal")
+                                                : number_in(ad, "ExitCode"));
+}
+
+std::string id_text(const job::PlainAd& ad) {
+    return fmt::format("{}.{}", number_in(ad, "ClusterId"), number_in(ad, "ProcId"));
+}
+
+std::string state_text(const job::PlainAd& ad) {
+    switch (status_of(ad)) {
+        case JobStatus::idle: return "waiting";
+        case JobStatus::running: return "running";
+        case JobStatus::removed: return "removed";
+        case JobStatus::completed: return outcome_text(ad);
+        case JobStatus::held: return "held";
+        case JobStatus::returning: return "returning";
+        case JobStatus::frozen: return "frozen";
+        default: return "unknown";
+    }
+}
+
+std::string node_text(const job::PlainAd& ad) {
+    for (const std::string_view name : {"RemoteHost", "LastRemoteHost"}) {
+        if (std::string node = text_in(ad, name); !node.empty()) return node;
+    }
+    return "-";
+}
+
+std::string run_time_text(const job::PlainAd& ad, std::int64_t unix_time) {
+    std::int64_t seconds = number_in(ad, "RemoteWallClockTime");  // of the attempts that have ended
+    const std::int64_t started = number_in(ad, "JobCurrentStartDate");
+    const bool placed = status_of(ad) == JobStatus::running || status_of(ad) == JobStatus::frozen;
+    if (placed && started > 0) seconds += std::max<std::int64_t>(0, unix_time - started);
+    return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
+
+std::string command_text(const job::PlainAd& ad) {
+    const std::string program = text_in(ad, "Cmd");
+    const std::string arguments = text_in(ad, ad.contains("Arguments") ? "Arguments" : "Args");
+    return shortened(trim(fmt::format("{} {}", job::base_name(program), arguments)), command_width);
+}
+
+std::string note_text(const job::PlainAd& ad) {
+    switch (status_of(ad)) {
+        case JobStatus::idle: return text_in(ad, "WaitReason");
+        case JobStatus::held: return text_in(ad, "HoldReason");
+        case JobStatus::removed: return text_in(ad, "RemoveReason");
+        default: return text_in(ad, "ResultNote");
+    }
+}
+
+}  // namespace grid::cli

@@ -1,0 +1,34 @@
+#pragma once
+
+// A job's ad, as people read it.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "job/plain_ad.hpp"
+
+namespace grid::cli {
+
+// HTCondor's numbers.
+enum class JobStatus { unknown, idle, running, removed, completed, held, returning, frozen };
+
+// Empty, or 0, if the attribute is missing or of another type.
+std::string text_in(const job::PlainAd& ad, std::string_view name);
+std::int64_t number_in(const job::PlainAd& ad, std::string_view name);
+
+JobStatus status_of(const job::PlainAd& ad);
+// Of a completed job, as a shell would report it.
+int exit_status_of(const job::PlainAd& ad);
+
+std::string id_text(const job::PlainAd& ad);
+// "running", "done", "exit 3", "signal 9".
+std::string state_text(const job::PlainAd& ad);
+std::string node_text(const job::PlainAd& ad);
+// Of all attempts, as H:MM:SS.
+std::string run_time_text(const job::PlainAd& ad, std::int64_t unix_time);
+std::string command_text(const job::PlainAd& ad);
+// Why it waits, is held or was removed, or what to know about its result.
+std::string note_text(const job::PlainAd& ad);
+
+}  // namespace grid::cli

@@ -1,0 +1,173 @@
+#include "cli/preflight.hpp"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <span>
+
+#include "job/paths.hpp"
+
+namespace grid::cli {
+namespace {
+
+using Names = std::span<const std::string_view>;
+using Refuse = std::function<void(const Error&)>;
+
+// What job::inputs_of and job::outputs_of read.
+constexpr auto input_attributes = std::to_array<std::string_view>(
+    {"Iwd", "Cmd", "TransferExecutable", "In", "TransferInput", "PreserveRelativePaths"});
+constexpr auto output_attributes =
+    std::to_array<std::string_view>({"Iwd", "Out", "Err", "UserLog", "OutputDirectory", "OutputDestination",
+                                     "TransferOutput", "TransferOutputRemaps", "PreserveRelativePaths"});
+
+template <class Check>
+void attempt(const Refuse& refuse, const Check& check) {
+    try {
+        check();
+    } catch (const Error& error) {
+        refuse(error);
+    }
+}
+
+// Such an attribute may differ between jobs even though its text does not.
+bool any_is_computed(const classad::Ad& ad, Names names) {
+    return std::ranges::any_of(names, [&](std::string_view name) {
+        const classad::Expr* expr = ad.find(name);
+        if (expr == nullptr) return false;
+        const auto references = expr->references();
+        return references.unbounded || !references.names.empty();
+    });
+}
+
+// The first job after `first` that differs from it in one of the columns.
+job::Proc end_of_run(job::BatchReader& jobs, const std::vector<std::size_t>& columns, job::Proc first) {
+    if (columns.empty()) return jobs.batch().count;
+    std::vector<std::string> cells;
+    cells.reserve(columns.size());
+    for (const std::size_t column : columns) cells.emplace_back(jobs.cell(column, first));
+    job::Proc end = first + 1;
+    const auto same = [&](std::size_t column, const std::string& cell) {
+        return jobs.cell(column, end) == cell;
+    };
+    while (end < jobs.batch().count && std::ranges::equal(columns, cells, same)) ++end;
+    return end;
+}
+
+// Calls visit(ad, first, count) once for each run of jobs that agree in the named attributes.
+template <class Visit>
+void for_each_run(job::BatchReader& jobs, job::BatchId id, Names names, const Visit& visit) {
+    const job::Batch& batch = jobs.batch();
+    std::vector<std::size_t> columns;
+    for (std::size_t i = 0; i < batch.columns.size(); ++i) {
+        const auto is_it = [&](std::string_view name) {
+            return same_ignoring_case(name, batch.columns[i].name);
+        };
+        if (std::ranges::any_of(names, is_it)) columns.push_back(i);
+    }
+    for (job::Proc first = 0, end = 0; first < batch.count; first = end) {
+        const classad::Ad ad = jobs.ad(id, first);
+        end = any_is_computed(ad, names) ? first + 1 : end_of_run(jobs, columns, first);
+        visit(ad, first, end - first);
+    }
+}
+
+// Where the job is known to write, each once. The user log is left out: jobs are meant to share it.
+std::vector<std::string> files_written(const job::Outputs& outputs) {
+    std::vector<std::string> paths{outputs.stdout_path, outputs.stderr_path};
+    if (outputs.declared) {
+        for (const std::string& declared : *outputs.declared) {
+            const std::string name = outputs.returned_name(declared);
+            if (!name.empty()) paths.push_back(outputs.destination(name));
+        }
+    }
+    std::erase_if(paths, [](const std::string& path) { return path.empty() || path == job::null_device; });
+    std::ranges::sort(paths);
+    paths.erase(std::unique(paths.begin(), paths.end()), paths.end());
+    return paths;
+}
+
+// Finds a file that two jobs write. It keeps hashes, since a large batch has millions of paths.
+class Clashes {
+public:
+    void add(const std::string& path, job::Proc first, job::Proc count) {
+        for (job::Proc i = 0; i < std::min<job::Proc>(count, 2); ++i)
+            writes_.emplace_back(hash(path), first + i);
+    }
+
+    std::optional<std::string> first_warning(job::BatchReader& jobs, job::BatchId id) {
+        std::ranges::sort(writes_);
+        const Write* earliest = nullptr;
+        for (std::size_t i = 1; i < writes_.size(); ++i) {
+            if (writes_[i - 1].first != writes_[i].first) continue;
+            if (earliest == nullptr || writes_[i - 1].second < earliest->second) earliest = &writes_[i - 1];
+        }
+        if (earliest == nullptr) return std::nullopt;
+        const auto paths = files_written(job::outputs_of(jobs.ad(id, earliest->second)));
+        const auto path = std::ranges::find(paths, earliest->first, hash);
+        if (path == paths.end()) return std::nullopt;  // its name is random
+        return fmt::format("several jobs write {}; put $(ProcId) in the name, so that each has its own",
+                           *path);
+    }
+
+private:
+    using Write = std::pair<std::size_t, job::Proc>;
+    static constexpr std::hash<std::string> hash{};
+    std::vector<Write> writes_;
+};
+
+void add_places(OutputPlaces& places, const job::Outputs& outputs, const std::vector<std::string>& written) {
+    for (const std::string* path : {&outputs.stdout_path, &outputs.stderr_path, &outputs.user_log}) {
+        if (!path->empty()) places.add_file(*path);
+    }
+    for (const std::string& path : written) places.add_folder(parent_of(path));
+    for (const auto& remap : outputs.remaps) {
+        const std::string path = outputs.destination(remap.first);
+        if (path != job::null_device) places.add_folder(parent_of(path));
+    }
+}
+
+// A job that declares no outputs may well make none, so an unwritable folder does not stop it.
+std::optional<std::string> check_home(OutputPlaces& places, const job::Outputs& outputs) {
+    try {
+        if (!outputs.declared && !outputs.folder.empty()) places.add_folder(outputs.folder);
+        return std::nullopt;
+    } catch (const Error& error) {
+        return error.message + "; files that a job makes cannot be returned";
+    }
+}
+
+void check_inputs(job::BatchReader& jobs, job::BatchId id, const Refuse& refuse, Preflight& result) {
+    for_each_run(jobs, id, input_attributes, [&](const classad::Ad& ad, job::Proc, job::Proc) {
+        job::Inputs inputs;
+        attempt(refuse, [&] { inputs = job::inputs_of(ad); });
+        for (const job::Input& input : inputs.files)
+            attempt(refuse, [&] { result.inputs.add(input, inputs); });
+    });
+}
+
+void check_outputs(job::BatchReader& jobs, job::BatchId id, const Refuse& refuse, Preflight& result) {
+    Clashes clashes;
+    std::optional<std::string> unwritable;
+    for_each_run(jobs, id, output_attributes, [&](const classad::Ad& ad, job::Proc first, job::Proc count) {
+        attempt(refuse, [&] {
+            const job::Outputs outputs = job::outputs_of(ad);
+            const std::vector<std::string> written = files_written(outputs);
+            for (const std::string& path : written) clashes.add(path, first, count);
+            add_places(result.outputs, outputs, written);
+            if (!unwritable) unwritable = check_home(result.outputs, outputs);
+        });
+    });
+    if (unwritable) result.warnings.push_back(*unwritable);
+    if (const auto clash = clashes.first_warning(jobs, id)) result.warnings.push_back(*clash);
+}
+
+}  // namespace
+
+Preflight check_files(job::BatchReader& jobs, job::BatchId id, const Refuse& refuse) {
+    Preflight result;
+    check_inputs(jobs, id, refuse, result);
+    check_outputs(jobs, id, refuse, result);
+    return result;
+}
+
+}  // namespace grid::cli

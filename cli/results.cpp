@@ -1,0 +1,55 @@
+// grid wait and logs.
+
+#include "cli/commands.hpp"
+#include "cli/follow.hpp"
+#include "cli/json.hpp"
+#include "node/api/folder.hpp"
+
+namespace grid::cli {
+namespace {
+
+// "98 jobs succeeded, 2 failed".
+std::string summary_of(const api::Wait::Reply& outcome) {
+    std::string text = counted(outcome.succeeded, "job") + " succeeded";
+    if (outcome.failed != 0) text += fmt::format(", {} failed", outcome.failed);
+    if (outcome.removed != 0) text += fmt::format(", {} removed", outcome.removed);
+    if (outcome.held != 0) text += fmt::format(", {} held", outcome.held);
+    return text;
+}
+
+void print_ads(api::Client& client, const std::vector<std::string>& ids, api::JobPage page) {
+    JsonArray array;
+    for (;;) {
+        for (const job::PlainAd& ad : page.jobs) array.add(ad);
+        if (page.next.empty()) return array.finish();
+        page = client.call(api::Jobs{.ids = ids, .after = page.next});
+    }
+}
+
+}  // namespace
+
+int wait(const WaitOptions& options) {
+    api::Client client(api::node_folder());
+    auto outcome = wait_for_jobs(client, {.ids = options.ids, .ads = options.json}, options.timeout);
+    if (!outcome) {
+        const std::string ids = join(options.ids, " ");
+        throw Error(fmt::format("gave up on {} after {}", ids, format_duration(*options.timeout)),
+                    fmt::format("the jobs go on; `grid jobs {}` shows where they are", ids), "timeout");
+    }
+    if (options.json) print_ads(client, options.ids, {std::move(outcome->jobs), outcome->next});
+    for (const std::string& note : outcome->notes) say(note);
+    say(summary_of(*outcome));
+    return outcome->failed + outcome->removed + outcome->held == 0 ? 0 : exit_failed;
+}
+
+int logs(const api::Logs& request) {
+    api::Client client(api::node_folder());
+    const auto write = [](std::string_view data) {
+        print(data);
+        flush_output();
+    };
+    copy_logs(client, request, {write, say});
+    return 0;
+}
+
+}  // namespace grid::cli

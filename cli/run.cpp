@@ -1,0 +1,126 @@
+// grid run.
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <future>
+
+#include "cli/commands.hpp"
+#include "cli/follow.hpp"
+#include "cli/job_guard.hpp"
+#include "cli/job_view.hpp"
+#include "cli/output.hpp"
+#include "cli/submission.hpp"
+#include "node/api/folder.hpp"
+
+namespace grid::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A job that can start at all has started long before this.
+constexpr Millis explain_after = 2s;
+
+bool is_file(const fs::path& path) {
+    std::error_code unreadable;
+    return fs::is_regular_file(path, unreadable);
+}
+
+bool is_on_path(const std::string& name) {
+    const char* path = std::getenv("PATH");
+    return std::ranges::any_of(split_list(path != nullptr ? path : "", ":"), [&](const std::string& folder) {
+        const fs::path candidate = fs::path(folder) / name;
+        return candidate.is_absolute() && is_file(candidate) && access(candidate.c_str(), X_OK) == 0;
+    });
+}
+
+bool should_send(const std::string& program) {
+    if (program.find('/') == std::string::npos) return is_file(program) && !is_on_path(program);
+    if (!program.starts_with('/')) return true;
+    return !job::is_system_program(program) && access(program.c_str(), F_OK) == 0;
+}
+
+job::Batch batch_for(const RunOptions& options) {
+    return job::batch_of({.argv = options.command,
+                          .send_program = should_send(options.command.at(0)),
+                          .folder = fs::current_path(),
+                          .inputs = options.inputs,
+                          .attributes = options.attributes});
+}
+
+// Copies one of the job's streams to the same stream of this process, on a thread of its own.
+std::future<void> relay(const std::string& id, int stream, JobGuard& guard) {
+    return std::async(std::launch::async, [id, stream, &guard] {
+        const std::string name = stream == STDOUT_FILENO ? "stdout" : "stderr";
+        const Fd to(dup(stream));
+        LogSink sink;
+        sink.write = [&](std::string_view data) {
+            try {
+                write_all(to, data, name);
+            } catch (const Error& error) {
+                report(error);
+                guard.abandon(SIGPIPE);
+            }
+        };
+        if (stream == STDOUT_FILENO) sink.note = say;
+        api::Client client(api::node_folder());
+        copy_logs(client, {.id = id, .stream = name, .follow = true}, sink);
+    });
+}
+
+void explain_waiting(api::Client& client, const std::string& id) {
+    try {
+        for (const job::PlainAd& ad : client.call(api::Jobs{.ids = {id}}).jobs) {
+            const std::string reason = note_text(ad);
+            if (status_of(ad) != JobStatus::idle) continue;
+            say(fmt::format("job {} is waiting{}{}", id, reason.empty() ? "" : ": ", reason));
+        }
+    } catch (const Error&) {
+        // The relays meet the same trouble, and report it.
+    }
+}
+
+void show_output(api::Client& client, const std::string& id, JobGuard& guard) {
+    std::future<void> out = relay(id, STDOUT_FILENO, guard);
+    std::future<void> err = relay(id, STDERR_FILENO, guard);
+    if (out.wait_for(explain_after) == std::future_status::timeout) explain_waiting(client, id);
+    out.get();
+    err.get();
+}
+
+int conclude(api::Client& client, const std::string& id) {
+    const api::Wait::Reply outcome = *wait_for_jobs(client, {.ids = {id}});
+    const job::PlainAd& ad = outcome.jobs.at(0);
+    if (status_of(ad) == JobStatus::held) {
+        say(fmt::format("job {} cannot go on: {}", id, note_text(ad)));
+        client.call(api::Remove{{.ids = {id}, .reason = "held during grid run: " + note_text(ad)}});
+        return exit_failed;
+    }
+    for (const std::string& note : outcome.notes) say(note);
+    if (status_of(ad) == JobStatus::completed) return exit_status_of(ad);
+    if (outcome.notes.empty()) say(fmt::format("job {} was removed", id));
+    return exit_failed;
+}
+
+}  // namespace
+
+int run_job(const RunOptions& options) {
+    Submission submission(batch_for(options), new_key(), 0);
+    api::Client client(api::node_folder());
+    submission.upload(client);
+
+    JobGuard guard(api::node_folder());
+    const std::string id = fmt::format("{}.0", submission.queue(client).cluster);
+    guard.protect(id);
+    try {
+        show_output(client, id, guard);
+        return conclude(client, id);
+    } catch (const Error&) {
+        say(fmt::format(
+            "lost track of job {0}; `grid logs --follow {0}` shows it, and `grid rm {0}` removes it", id));
+        throw;
+    }
+}
+
+}  // namespace grid::cli

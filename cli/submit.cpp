@@ -1,0 +1,198 @@
+// grid submit.
+
+#include <unistd.h>
+
+#include <ctime>
+#include <filesystem>
+#include <random>
+#include <set>
+
+#include "base/file.hpp"
+#include "cli/commands.hpp"
+#include "cli/job_view.hpp"
+#include "cli/json.hpp"
+#include "cli/submission.hpp"
+#include "cli/table.hpp"
+#include "job/dialects/htcondor.hpp"
+#include "node/api/folder.hpp"
+
+namespace grid::cli {
+namespace {
+
+// Room for a million rows of items inside the file.
+constexpr std::size_t max_file_bytes = 256 * mib;
+// Enough to show the pattern, when every job of a dry run lacks its input.
+constexpr std::size_t max_problems = 10;
+
+std::string read_text(const std::string& file) {
+    if (file != "-") {
+        try {
+            return read_file(file, max_file_bytes);
+        } catch (Error& error) {
+            if (error.cure.empty()) error.cure = "name a submit file, or - to read one from stdin";
+            throw;
+        }
+    }
+    std::string text = read_up_to(Fd(dup(STDIN_FILENO)), max_file_bytes + 1, "stdin");
+    if (text.size() <= max_file_bytes) return text;
+    throw Error(fmt::format("stdin holds more than {}", format_size(max_file_bytes)),
+                "check that it is a submit file, or split it", "too_large");
+}
+
+std::map<std::string, std::string> environment() {
+    std::map<std::string, std::string> variables;
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+        const std::string_view text = *entry;
+        const auto equals = text.find('=');
+        if (equals != std::string_view::npos)
+            variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+    }
+    return variables;
+}
+
+std::vector<job::Batch> read_batches(const std::string& file,
+                                     std::function<job::BatchId(std::size_t)> batch_id) {
+    const job::SubmitContext context{.folder = std::filesystem::current_path(),
+                                     .environment = environment(),
+                                     .unix_time = std::time(nullptr),
+                                     .seed = std::random_device()(),
+                                     .batch_id = std::move(batch_id)};
+    auto read = job::read_htcondor(read_text(file), file == "-" ? "stdin" : file, context);
+    for (const std::string& warning : read.warnings) warn(warning);
+    return std::move(read.batches);
+}
+
+// A job's attributes, and beside them "argv" and "env".
+struct DryRunJob {
+    const classad::Ad& ad;
+
+    void pack(Packer& to) const {
+        const job::PlainAd attributes = job::to_plain(ad);
+        to.map(attributes.size() + 2);
+        for (const auto& [name, value] : attributes) {
+            to.text(name);
+            value.pack(to);
+        }
+        to.text("argv");
+        grid::pack(to, job::arguments_of(ad));
+        to.text("env");
+        grid::pack(to, job::environment_of(ad));
+    }
+};
+
+void warn_of_problems(job::BatchReader& jobs, job::BatchId id, std::set<std::string>& said) {
+    struct Enough {};
+    const auto refuse = [&](const Error& error) {
+        if (said.size() == max_problems) throw Enough{};
+        if (said.insert(error.message).second) {
+            warn(fmt::format("a real submit would be refused: {}; {}", error.message, error.cure));
+        }
+    };
+    try {
+        for (const std::string& warning : check_files(jobs, id, refuse).warnings) warn(warning);
+    } catch (const Enough&) {
+        warn(fmt::format("stopped checking the files of batch {} after {} problems", id, max_problems));
+    }
+}
+
+Table::Row dry_run_row(const job::PlainAd& ad) {
+    return {id_text(ad), command_text(ad), text_in(ad, "Out"), text_in(ad, "Err")};
+}
+
+int dry_run(const SubmitOptions& options) {
+    JsonArray array;
+    Table table({"ID", "COMMAND", "OUTPUT", "ERROR"});
+    std::set<std::string> problems;
+    job::BatchId id = 0;
+    std::uint64_t total = 0;
+    for (job::Batch& batch : read_batches(options.file, [](std::size_t nth) { return nth + 1; })) {
+        job::BatchReader jobs(std::make_shared<job::Batch>(std::move(batch)));
+        warn_of_problems(jobs, ++id, problems);
+        for (job::Proc proc = 0; proc < jobs.batch().count; ++proc) {
+            const classad::Ad ad = jobs.ad(id, proc);
+            options.json ? array.add(DryRunJob{ad}) : table.add(dry_run_row(job::to_plain(ad)));
+            if (++total % api::max_page_jobs == 0) print(table.take());
+        }
+    }
+    if (options.json) {
+        array.finish();
+    } else {
+        print(fmt::format("{}\n{}; nothing was submitted\n", table.take(), counted(total, "job")));
+    }
+    return 0;
+}
+
+std::vector<Submission> prepare(const std::string& file, api::Client& client) {
+    const std::string prefix = new_key();
+    const auto key = [&](std::size_t nth) { return fmt::format("{}.{}", prefix, nth); };
+    std::map<std::size_t, job::BatchId> reserved;
+    const auto reserve = [&](std::size_t nth) {
+        return reserved[nth] = client.call(api::Reserve{key(nth)}).cluster;
+    };
+
+    std::vector<Submission> submissions;
+    for (job::Batch& batch : read_batches(file, reserve)) {
+        const std::size_t nth = submissions.size();
+        submissions.emplace_back(std::move(batch), key(nth), reserved[nth]);
+    }
+    if (submissions.empty()) throw Error(fmt::format("{} makes no jobs", file), "check its queue statement");
+    for (const Submission& submission : submissions) submission.create_folders();
+    return submissions;
+}
+
+struct Receipt {
+    std::vector<job::BatchId> clusters;
+    std::uint64_t jobs = 0;
+
+    void pack(Packer& to) const {
+        to.map(clusters.size() == 1 ? 2 : 3);
+        to.text("cluster");
+        to.natural(clusters.front());
+        to.text("jobs");
+        to.natural(jobs);
+        if (clusters.size() == 1) return;
+        to.text("clusters");
+        grid::pack(to, clusters);
+    }
+
+    std::vector<std::string> ids() const {
+        std::vector<std::string> texts;
+        texts.reserve(clusters.size());
+        for (const job::BatchId cluster : clusters) texts.push_back(std::to_string(cluster));
+        return texts;
+    }
+};
+
+Receipt queue_all(const SubmitOptions& options) {
+    api::Client client(api::node_folder());
+    Receipt receipt;
+    try {
+        for (Submission& submission : prepare(options.file, client)) {
+            submission.upload(client);
+            const auto reply = submission.queue(client);
+            receipt.clusters.push_back(reply.cluster);
+            receipt.jobs += reply.jobs;
+            if (!options.json)
+                print(fmt::format("Submitted {} as batch {}.\n", counted(reply.jobs, "job"), reply.cluster));
+        }
+    } catch (const Error&) {
+        if (receipt.jobs != 0) {
+            warn(fmt::format("earlier batches are queued; `grid rm {}` removes them",
+                             join(receipt.ids(), " ")));
+        }
+        throw;
+    }
+    return receipt;
+}
+
+}  // namespace
+
+int submit(const SubmitOptions& options) {
+    if (options.dry_run) return dry_run(options);
+    const Receipt receipt = queue_all(options);
+    if (options.json) print_json(receipt);
+    flush_output();
+    return options.wait ? wait({.ids = receipt.ids()}) : 0;
+}
+
+}  // namespace grid::cli
