@@ -102,7 +102,8 @@ public:
 private:
     // Returns the place of its last line.
     Place read_file_text(std::string_view text, std::string_view file, const Place& from, std::size_t depth) {
-        if ((text_bytes_ += text.size()) > max_text_bytes) {
+        text_bytes_ += text.size();
+        if (text_bytes_ > max_text_bytes) {
             fail(from, fmt::format("the submit file is larger than {}", format_size(max_text_bytes)),
                  "put what differs between jobs in a file, and write queue a, b from FILE");
         }

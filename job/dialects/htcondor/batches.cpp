@@ -6,7 +6,8 @@ namespace grid::job::htcondor {
 
 void Batches::add(const Queue& queue) {
     const std::uint64_t jobs = std::uint64_t{queue.count} * queue.slice.size();
-    if ((total_jobs_ += jobs) > max_batch_jobs) {
+    total_jobs_ += jobs;
+    if (total_jobs_ > max_batch_jobs) {
         fail(queue.place, fmt::format("{} jobs are more than the limit of {}", total_jobs_, max_batch_jobs),
              "submit fewer, or give each job more to do");
     }

@@ -111,8 +111,10 @@ bool Draft::flag(Names names, bool fallback) {
 }
 
 void Draft::set(std::string_view attribute, std::string source) {
-    const auto [entry, is_new] = attributes_.try_emplace(std::string(attribute), std::move(source));
-    if (is_new) running_->written.push_back(entry);
+    const auto [entry, is_new] = attributes_.try_emplace(std::string(attribute));
+    if (!is_new) return;
+    entry->second = std::move(source);
+    running_->written.push_back(entry);
 }
 
 void Draft::warn(const Setting& setting, std::string_view topic, std::string_view message) {

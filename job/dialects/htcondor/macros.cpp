@@ -236,7 +236,8 @@ void Macros::append_macro(Macro& macro, std::string& out) {
 void Macros::append_text(std::string_view text, std::string& out) {
     if (++depth_ > max_depth) too_large(fmt::format("macros are nested more than {} deep", max_depth));
     const auto charge = [&](std::size_t bytes) {
-        if ((work_ += bytes) > max_work) too_large("the value takes too many steps to expand");
+        work_ += bytes;
+        if (work_ > max_work) too_large("the value takes too many steps to expand");
     };
     charge(text.size());
     for (auto dollar = text.find('$'); dollar != npos; dollar = text.find('$')) {
