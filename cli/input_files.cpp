@@ -20,8 +20,6 @@ constexpr std::size_t part_overhead_bytes = 40;  // its field names
 constexpr std::size_t max_files = 1'000'000;
 constexpr mode_t permission_bits = 0777;
 
-constexpr std::string_view program_role = "executable";
-
 [[noreturn]] void refuse_unreadable(const std::string& path, std::string_view role) {
     if (errno == ELOOP)
         throw os_error(fmt::format("read the {} {}", role, path), "repair or remove the link");
@@ -33,13 +31,9 @@ constexpr std::string_view program_role = "executable";
         throw Error(fmt::format("the {} {} links to {}, which does not exist", role, path, target.string()),
                     "repair or remove the link", "not_found");
     }
-    std::string cure = "correct its name, or create it";
-    if (role == program_role) {
-        cure +=
-            "; for a program that the workers have, give its whole path and set transfer_executable = false";
-    } else if (path.find_first_of("*?") != std::string::npos) {
-        cure = "wildcards are not expanded here: name each file, or the folder that holds them";
-    }
+    const char* cure = path.find_first_of("*?") == std::string::npos
+                           ? "correct its name, or create it"
+                           : "wildcards are not expanded here: name each file, or the folder that holds them";
     throw Error(fmt::format("the {} {} does not exist", role, path), cure, "not_found");
 }
 
@@ -90,12 +84,11 @@ void InputFiles::add(const job::Input& input, const job::Inputs& among) {
     const bool poured = input.name.empty();
     const bool is_program = !poured && input.name == among.program_name;
     const bool is_stdin = !poured && input.name == among.stdin_name;
-    const std::string_view role = is_program ? program_role : "input";
+    const std::string_view role = is_program ? "executable" : "input";
     Ancestors ancestors;
     const bool is_folder = S_ISDIR(visit(input.source, role, ancestors));
     if (is_folder && (is_program || is_stdin)) {
-        throw Error(fmt::format("the {} {} is a folder", role, input.source),
-                    "name a file there; folders belong in transfer_input_files");
+        throw Error(fmt::format("the {} {} is a folder", role, input.source), "name a file inside it");
     }
     if (!is_folder && poured) {
         throw Error(fmt::format("the input {}/ is a file, not a folder", input.source),

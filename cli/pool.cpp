@@ -35,7 +35,6 @@ void print_nodes(const api::Status::Reply& pool) {
 
 int invite(const api::Invite& request) {
     const auto reply = api::Client(api::node_folder()).call(request);
-    warn(reply.warning);
     print(reply.token + "\n");
     return 0;
 }

@@ -1,0 +1,153 @@
+#include "cli/table.hpp"
+#include "tests/cli/desk.hpp"
+
+namespace grid::test {
+namespace {
+
+using Catch::Contains;
+
+TEST_CASE_METHOD(Desk, "wrong usage exits with 2 and names the cure") {
+    struct Row {
+        Words words;
+        const char* says;
+    };
+    const auto row = GENERATE(values<Row>({
+        {{}, "submit"},
+        {{"stauts"}, "did you mean `grid status`?"},
+        {{"hist"}, "did you mean `grid history`?"},
+        {{"frobnicate"}, "type `grid --help`"},
+        {{"jobs", "--all-user"}, "did you mean --all-users?"},
+        {{"jobs", "seven"}, "\"seven\" is not a job id"},
+        {{"status", "jobs"}, "type `grid status --help`"},
+        {{"wait"}, "ID is required"},
+        {{"wait", "--timeout", "soon", "7"}, "--timeout: \"soon\" is not a duration"},
+        {{"history", "--limit", "-1"}, "is not a count"},
+        {{"logs", "7", "8"}, "grid logs --help"},
+        {{"rm"}, "either ids or --all"},
+        {{"rm", "--all", "7"}, "either ids or --all"},
+        {{"run", "--"}, "no command to run"},
+        {{"run", "--cpu", "2", "--", "true"}, "did you mean --cpus?"},
+        {{"run", "--memory", "lots", "true"}, "is not a size"},
+        {{"run", "--requirements", "a ==", "true"}, "--requirements: "},
+        {{"up", "--attr", "tier"}, "is not NAME=VALUE"},
+        {{"config", "lease", "1m"}, "set KEY VALUE"},
+    }));
+    CAPTURE(row.words);
+    const Outcome outcome = grid(row.words);
+    CHECK(outcome.status == 2);
+    CHECK(outcome.out.empty());
+    CHECK_THAT(outcome.err, Contains(row.says));
+}
+
+TEST_CASE_METHOD(Desk, "every command has help with an example") {
+    for (const std::string& name : split_list(
+             "up node down invite status config submit run jobs history wait logs rm hold release eval",
+             " ")) {
+        const Outcome outcome = grid({name, "--help"});
+        CHECK(outcome.status == 0);
+        CHECK_THAT(outcome.out, Contains("Example:\n  grid " + name));
+    }
+    CHECK(grid({"help", "wait"}).out == grid({"wait", "--help"}).out);
+    CHECK_THAT(grid({"--version"}).out, Catch::Matches("grid [0-9.]+\n"));
+}
+
+TEST_CASE_METHOD(Desk, "up and down get their flags as typed") {
+    CHECK(grid({"up", "--join", "T", "--attr", "A=[1,2]", "--attr=B=x=y", "--set", "cpus=0"}).out ==
+          R"(T - {"A":"[1,2]","B":"x=y"} {"cpus":"0"})");
+    CHECK(grid({"down"}).status == 10);
+    CHECK(grid({"down", "--now"}).status == 11);
+}
+
+TEST_CASE_METHOD(Desk, "an error prints its message and cure, and its code picks the exit status") {
+    const auto [code, status] =
+        GENERATE(table<std::string, int>({{"denied", 1}, {"unavailable", 3}, {"timeout", 124}}));
+    node->on<api::Status>(
+        [code = code](const auto&) -> api::Status::Reply { throw Error("a\nb", "do this", code); });
+    const Outcome outcome = grid({"status"});
+    CHECK(outcome.status == status);
+    CHECK(outcome.err == "grid: a\\nb\n      do this\n");
+}
+
+TEST_CASE_METHOD(Desk, "with no node, eval works and the rest say to start one") {
+    node.reset();
+    const Outcome outcome = grid({"jobs", "--json"});
+    CHECK(outcome.status == 3);
+    CHECK(outcome.out.empty());
+    CHECK_THAT(outcome.err, Contains("`grid up`") && Contains("GRID_DIR"));
+
+    CHECK(grid({"eval", "--my", "[a = 2]", "--target", "[b = 3]", "--", "-a * b"}).out == "-6\n");
+    CHECK(grid({"eval", "--json", "{2.0, {\"x\"}, undefined}"}).out ==
+          "{\"type\":\"list\",\"value\":[2.0,[\"x\"],null]}\n");
+    CHECK(grid({"eval", "--json", "1 / 0"}).out == "{\"type\":\"error\",\"value\":null}\n");
+    CHECK(grid({"eval", "1 +"}).status == 1);
+}
+
+TEST_CASE_METHOD(Desk, "invite prints the token alone") {
+    node->answer<api::Invite>({"TOKEN"});
+    const Outcome outcome = grid({"invite", "--expires", "2h", "--uses", "3", "--attr", "TIER=server"});
+    CHECK(outcome.out == "TOKEN\n");
+    CHECK(cli::to_json(node->received<api::Invite>().at(0)) ==
+          R"({"attributes":{"TIER":"server"},"settings":{},"expires":7200.0,"uses":3})");
+}
+
+TEST_CASE_METHOD(Desk, "status and config show tables or JSON") {
+    node->answer<api::Status>({"a", {{"a", "ready", "voter", "", "127.0.0.1:1", 4, 3, 2048, 512}}, "a"});
+    CHECK_THAT(grid({"status"}).out, Contains("a     ready  coordinator  3 of 4     512 MiB of 2 GiB"));
+    CHECK_THAT(grid({"status", "--json"}).out,
+               Catch::StartsWith(R"({"coordinator":"a","nodes":[{"name":"a",)"));
+    node->on<api::Config>([](const auto& request) { return api::Config::Reply{request.set}; });
+    CHECK(grid({"config", "set", "admins", "a,b"}).out == "SETTING  VALUE\nadmins   a,b\n");
+    CHECK(grid({"config", "--json"}).out == "{}\n");
+}
+
+TEST_CASE_METHOD(Desk, "jobs lists every page, and users' text stays text") {
+    node->on<api::Jobs>([](const api::Jobs& request) -> api::JobPage {
+        if (!request.after.empty()) return {{{{"Owner", {"caf\xe9"}}}}, ""};
+        return {{ad_of(R"([ClusterId = 7; ProcId = 1; Owner = "ann"; JobStatus = 5; HoldReason = "a\nb";
+                           LastRemoteHost = "n2"; RemoteWallClockTime = 3725.0; Cmd = "/bin/echo"; Args = "hi"])")},
+                "more"};
+    });
+    CHECK_THAT(grid({"jobs"}).out,
+               Catch::StartsWith("ID   OWNER  STATE  NODE  SUBMITTED  RUN TIME  COMMAND  NOTE\n"
+                                 "7.1  ann    held   n2    -          1:02:05   echo hi  a\\nb\n0.0"));
+    CHECK_THAT(grid({"jobs", "--json"}).out, Catch::EndsWith("},\n{\"Owner\":\"caf\uFFFD\"}\n]\n"));
+    node->answer<api::Jobs>({});
+    CHECK(grid({"jobs", "--json", "7", "8.1"}).out == "[]\n");
+    CHECK(node->received<api::Jobs>().back().ids == Words{"7", "8.1"});
+    CHECK(grid({"jobs"}).out.empty());
+}
+
+TEST_CASE_METHOD(Desk, "history's limit counts across pages") {
+    const job::PlainAd ad = ad_of("[JobStatus = 4; ExitBySignal = true; ExitSignal = 9]");
+    node->answer<api::History>({{ad, ad}, "more"});
+    const Outcome outcome = grid({"history", "--limit", "3"});
+    CHECK(std::ranges::count(outcome.out, '\n') == 1 + 3);
+    CHECK_THAT(outcome.out, Contains("signal 9"));
+    CHECK(node->received<api::History>().at(1).limit == 1);
+}
+
+TEST_CASE_METHOD(Desk, "an action fails if none of the named jobs changed") {
+    node->answer<api::Hold>({2});
+    CHECK(grid({"hold", "7", "--reason", "wrong data"}).out == "Held 2 jobs.\n");
+    CHECK(node->received<api::Hold>().at(0).reason == "wrong data");
+    node->answer<api::Release>({0});
+    CHECK(grid({"release", "7"}).status == 1);
+    CHECK(grid({"release", "--all"}).status == 0);
+}
+
+TEST_CASE_METHOD(Desk, "output that cannot be written is an error") {
+    const auto full_disk = [] { dup2(open_file("/dev/full", O_WRONLY).get(), STDOUT_FILENO); };
+    CHECK(finish(start({"eval", "1"}, full_disk)).status == 1);
+}
+
+TEST_CASE("tables count characters, not bytes") {
+    cli::Table table({"AB", "C"});
+    CHECK(table.take().empty());
+    table.add({"ééé", "x"});
+    CHECK(table.take() == "AB   C\nééé  x\n");
+    CHECK(cli::shortened("éééééé", 5) == "éé...");
+    CHECK(cli::shortened("ééééé", 5) == "ééééé");
+}
+
+}  // namespace
+}  // namespace grid::test
