@@ -98,7 +98,7 @@ TEST_CASE_METHOD(SubmitDesk, "a bad file is refused with nothing queued or creat
         const char* says;
     };
     const auto row = GENERATE(values<Row>({
-        {"input = folder\nqueue", "folder is a folder"},
+        {"input = empty\nqueue", "empty is a folder"},
         {"input = in.$(ProcId)\nqueue 2", "in.1 does not exist"},
         {"+In = strcat(\"in.\", ProcId)\nqueue 2", "in.1 does not exist"},
         {"queue\nexecutable = /bin/true\ninput = second\nqueue", "second does not exist"},
@@ -112,6 +112,7 @@ TEST_CASE_METHOD(SubmitDesk, "a bad file is refused with nothing queued or creat
     }));
     CAPTURE(row.lines);
     write("in.0", "");
+    fs::create_directory(home / "empty");
     fs::create_directory(home / "folder");
     fs::create_symlink(".", home / "folder/self");
     fs::create_symlink("nowhere", home / "dangling");
