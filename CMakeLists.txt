@@ -92,7 +92,15 @@ grid_library(classad FOLDER job/classad USES grid_base lib_pcre2)
 grid_library(job FOLDER job ALSO dialects dialects/htcondor USES grid_classad lib_zstd)
 grid_library(gossip FOLDER gossip USES grid_base lib_zmq)
 grid_library(store FOLDER store ALSO raft USES grid_base lib_rocksdb)
+grid_library(state FOLDER store/queue ALSO ../pool ../blobs USES grid_store grid_job grid_gossip)
 grid_library(launcher FOLDER node/launcher USES grid_base)
 grid_library(api FOLDER node/api USES grid_job lib_zmq)
 grid_library(cli FOLDER cli USES grid_api)
 target_compile_definitions(grid_cli PRIVATE GRID_VERSION="${PROJECT_VERSION}")
+grid_library(node FOLDER node ALSO coordinator daemon home service transfer worker
+             USES grid_state grid_api grid_launcher)
+
+# The one part of the CLI that sees the node.
+file(GLOB start_sources CONFIGURE_DEPENDS cli/start/*.cpp)
+add_executable(grid ${start_sources})
+target_link_libraries(grid PRIVATE grid_cli grid_node -static-libstdc++)

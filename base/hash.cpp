@@ -33,4 +33,11 @@ std::string random_bytes(std::size_t count) {
     return bytes;
 }
 
+std::uint64_t random_seed() {
+    start_sodium();
+    std::uint64_t seed = 0;
+    randombytes_buf(&seed, sizeof seed);
+    return seed;
+}
+
 }  // namespace grid

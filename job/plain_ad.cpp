@@ -39,7 +39,7 @@ PlainAd to_plain(const classad::Ad& ad) {
     PlainAd plain;
     for (const auto& [name, expr] : ad) {
         const auto literal = expr.as_literal();
-        plain.emplace_hint(plain.end(), name, literal ? to_plain(*literal) : Plain{expr.text()});
+        plain.emplace_hint(plain.end(), name, literal ? to_plain(*literal) : Plain{expr.submit_text()});
     }
     return plain;
 }

@@ -57,8 +57,7 @@ struct Invite {
     GRID_FIELDS(attributes, settings, expires, uses)
     struct Reply {
         std::string token;
-        std::string warning;
-        GRID_FIELDS(token, warning)
+        GRID_FIELDS(token)
     };
 };
 

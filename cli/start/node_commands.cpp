@@ -1,0 +1,112 @@
+#include "cli/start/node_commands.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/codec.hpp"
+#include "base/file.hpp"
+#include "base/process.hpp"
+#include "cli/output.hpp"
+#include "node/api/folder.hpp"
+#include "node/daemon/daemon.hpp"
+#include "node/daemon/folder_lock.hpp"
+
+namespace grid::cli {
+namespace {
+
+// Beyond the node's own limits on handing over and on ending its jobs.
+constexpr Millis longest_stop = 30s;
+
+// From the node to the `grid up` that started it.
+struct Verdict {
+    std::optional<Error> error;
+    std::string summary;
+    std::vector<std::string> warnings;
+    GRID_FIELDS(error, summary, warnings)
+};
+
+node::DaemonOptions daemon_options(const StartOptions& options) {
+    return {api::node_folder(), options.join, options.name, options.listen, options.settings, options.attributes};
+}
+
+void show(const std::string& summary, const std::vector<std::string>& warnings) {
+    say(summary);
+    for (const std::string& warning : warnings) warn(warning);
+}
+
+// Lets go of the terminal, and of any pipe that whoever typed the command is reading to its end.
+Fd detach(const Fd& verdict_pipe) {
+    constexpr int kept = STDERR_FILENO + 1;
+    setsid();
+    const int nothing = open("/dev/null", O_RDWR);
+    const int pipe = fcntl(verdict_pipe.get(), F_DUPFD, kept + 1);
+    for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(nothing, standard);
+    dup3(pipe, kept, O_CLOEXEC);
+    closefrom(kept + 1);
+    return Fd{kept};
+}
+
+[[noreturn]] void run_in_background(node::DaemonOptions options, Fd pipe) {
+    const auto report = [&](const Verdict& verdict) {
+        const std::string bytes = encode(verdict);
+        std::ignore = write(pipe.get(), bytes.data(), bytes.size());  // nobody may be listening any more
+        pipe = {};
+    };
+    options.on_ready = [&](const std::string& summary, const std::vector<std::string>& warnings) {
+        const Fd log{open((options.folder + '/' + api::log_file).c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)};
+        dup2(log.get(), STDERR_FILENO);  // for the last words of a crash
+        report({{}, summary, warnings});
+    };
+    try {
+        node::run_daemon(options);
+    } catch (const Error& error) {
+        report({error});
+    } catch (const std::exception& failure) {
+        report({Error{failure.what(), "", "system"}});
+    }
+    std::_Exit(EXIT_FAILURE);
+}
+
+}  // namespace
+
+int up(const StartOptions& options) {
+    const node::DaemonOptions daemon = daemon_options(options);
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) throw os_error("start the node");
+    const Fd from_node{ends[0]};
+    Fd to_parent{ends[1]};
+    const pid_t child = fork();
+    if (child < 0) throw os_error("start the node");
+    if (child == 0) run_in_background(daemon, detach(to_parent));
+
+    to_parent = {};
+    const std::string bytes = read_up_to(from_node, 1 * mib, "the node's answer");
+    if (bytes.empty()) throw Error{"the node stopped while it started", fmt::format("see {}/{}", daemon.folder, api::log_file)};
+    const auto verdict = decode<Verdict>(bytes);
+    if (verdict.error) throw Error(*verdict.error);
+    show(verdict.summary, verdict.warnings);
+    return 0;
+}
+
+int run_node(const StartOptions& options) {
+    node::DaemonOptions daemon = daemon_options(options);
+    daemon.foreground = true;
+    daemon.on_ready = show;
+    node::run_daemon(daemon);
+}
+
+int down(bool now) {
+    const std::string folder = api::node_folder();
+    const auto pid = node::FolderLock::holder(folder);
+    if (!pid) throw Error{"no node is running in " + folder, "there is nothing to stop; `grid up` starts one", "no_node"};
+    // The lock of a process in another pid namespace has the pid 0, which would signal this process group.
+    if (*pid <= 0) throw Error{"the node runs in another pid namespace", "type `grid down` there"};
+    if (kill(*pid, now ? node::stop_now_signal : SIGTERM) != 0) throw os_error("stop the node", "use sudo");
+    if (!await_exit(*pid, longest_stop)) {
+        throw Error{fmt::format("the node (process {}) has not stopped after {}", *pid, format_duration(longest_stop)),
+                    "type `grid down --now`, or kill it", "timeout"};
+    }
+    return 0;
+}
+
+}  // namespace grid::cli

@@ -1,0 +1,37 @@
+#include "node/admission.hpp"
+
+namespace grid::node {
+namespace {
+
+JoinRequest read_request(std::string_view message, const store::Roster& roster) {
+    JoinRequest request;
+    try {
+        request = decode<JoinRequest>(message);
+    } catch (const Error&) {
+        throw Error{"this key is not a member of the pool", "join with `grid up --join TOKEN`", "denied"};
+    }
+    if (request.pool != roster.pool) {
+        throw Error{"the token is for another pool", "type `grid invite` on a member of this one", "denied"};
+    }
+    gossip::parse_address(request.address);
+    return request;
+}
+
+}  // namespace
+
+void answer_stranger(Context& context, const gossip::PublicKey& key, std::string_view message,
+                     const std::function<void(std::string)>& reply) {
+    const auto refuse = [reply](const Error& error) { reply(encode(JoinReply{error})); };
+    try {
+        const JoinRequest request = read_request(message, context.view.roster());
+        const Admit admit{{store::hash_of_secret(request.secret), {request.name, {request.address, key}}}};
+        context.coordinator.ask(admit, or_fail(refuse, [&context, reply](const Admit::Reply& welcome) {
+            context.view.adopt(welcome.roster);
+            reply(encode(JoinReply{.welcome = welcome}));
+        }));
+    } catch (const Error& error) {
+        refuse(error);
+    }
+}
+
+}  // namespace grid::node

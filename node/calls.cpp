@@ -1,0 +1,93 @@
+#include "node/calls.hpp"
+
+#include "base/text.hpp"
+#include "store/queue/entry.hpp"
+
+namespace grid::node {
+namespace {
+
+Error no_answer() { return {"a peer did not answer", "see `grid status`, and try again", unreachable}; }
+
+}  // namespace
+
+struct Calls::Envelope {
+    std::uint32_t format = 0;
+    Purpose purpose = Purpose::note;
+    std::string kind;
+    std::uint64_t call = 0;
+    Bytes body;
+    GRID_FIELDS(format, purpose, kind, call, body)
+};
+
+void Calls::call(NodeId to, std::string_view kind, std::string body, Millis timeout, Then<std::string> then) {
+    const CallId id{to, ++next_call_};
+    pending_[id] = {timers_.after(timeout, [this, id] { complete(id, no_answer()); }), std::move(then)};
+    send(to, gossip::Lane::control, Purpose::request, kind, id.second, std::move(body));
+}
+
+void Calls::send(NodeId to, gossip::Lane lane, Purpose purpose, std::string_view kind, std::uint64_t call,
+                 std::string body) {
+    std::string bytes = encode(Envelope{store::format_level, purpose, std::string(kind), call, std::move(body)});
+    if (to == self_) {
+        own_.push_back(std::move(bytes));
+    } else {
+        environment_.send(to, lane, std::move(bytes));
+    }
+}
+
+void Calls::receive(NodeId from, std::string_view bytes) {
+    try {
+        const auto envelope = decode<Envelope>(bytes);
+        if (envelope.purpose == Purpose::reply) {
+            complete({from, envelope.call}, std::string(envelope.body));
+        } else if (envelope.purpose == Purpose::refusal) {
+            complete({from, envelope.call}, decode<Error>(envelope.body));
+        } else {
+            handle(from, envelope);
+        }
+    } catch (const Error& error) {
+        if (error.code == "system") throw;
+        environment_.log(fmt::format("refused a message from {:016x}: {}", static_cast<std::uint64_t>(from), error.message));
+    }
+}
+
+void Calls::handle(NodeId from, const Envelope& envelope) {
+    const auto handler = handlers_.find(envelope.kind);
+    const gossip::Lane lane = handler == handlers_.end() ? gossip::Lane::control : handler->second.reply_lane;
+    const Then<std::string> reply = [this, from, lane, call = envelope.call](Result<std::string> result) {
+        send(from, lane, result ? Purpose::reply : Purpose::refusal, {}, call,
+             result ? std::move(*result) : encode(result.error()));
+    };
+    try {
+        if (handler == handlers_.end() || envelope.format > store::format_level) {
+            throw Error{"a peer sent a message that this release of grid does not know", "upgrade grid on every node"};
+        }
+        handler->second.run(from, envelope.body, reply);
+    } catch (const Error& error) {
+        if (envelope.purpose != Purpose::request) throw;
+        reply(error);
+    }
+}
+
+bool Calls::receive_own() {
+    const auto messages = std::exchange(own_, {});
+    for (const std::string& message : messages) receive(self_, message);
+    return !messages.empty();
+}
+
+void Calls::give_up_on(NodeId peer) {
+    std::vector<CallId> ids;
+    for (auto call = pending_.lower_bound({peer, 0}); call != pending_.end() && call->first.first == peer; ++call) {
+        ids.push_back(call->first);
+    }
+    for (const CallId& id : ids) complete(id, no_answer());
+}
+
+void Calls::complete(CallId id, Result<std::string> result) {
+    const auto call = pending_.extract(id);
+    if (call.empty()) return;
+    timers_.cancel(call.mapped().timeout);
+    call.mapped().then(std::move(result));
+}
+
+}  // namespace grid::node

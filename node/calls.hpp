@@ -1,0 +1,89 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "base/codec.hpp"
+#include "node/timers.hpp"
+
+namespace grid::node {
+
+// The code of a call that got no answer. The request may or may not have been acted on.
+inline constexpr const char* unreachable = "unreachable";
+
+// Typed notes and requests between nodes, this one included. A message is a struct with a `kind`, and a
+// request also has a `Reply`. The network may lose, repeat and reorder them.
+class Calls {
+public:
+    Calls(NodeId self, Environment& environment, Timers& timers, std::uint64_t seed)
+        : self_(self), environment_(environment), timers_(timers), next_call_(seed >> 1U) {}
+
+    template <class Note>
+    void tell(NodeId to, const Note& note) {
+        send(to, gossip::Lane::control, Purpose::note, Note::kind, 0, encode(note));
+    }
+
+    // `handle(from, note)`
+    template <class Note, class Handle>
+    void listen(Handle handle) {
+        handlers_[Note::kind].run = [handle](NodeId from, std::string_view body, const Then<std::string>&) {
+            handle(from, decode<Note>(body));
+        };
+    }
+
+    template <class Request>
+    void call(NodeId to, const Request& request, Millis timeout, Then<typename Request::Reply> then) {
+        call(to, Request::kind, encode(request), timeout, decoding(std::move(then)));
+    }
+    void call(NodeId to, std::string_view kind, std::string body, Millis timeout, Then<std::string> then);
+
+    // `handle(from, request, then)`. An Error that it throws is the reply.
+    template <class Request, class Handle>
+    void serve(Handle handle, gossip::Lane reply_lane = gossip::Lane::control) {
+        using Reply = typename Request::Reply;
+        const auto run = [handle](NodeId from, std::string_view body, const Then<std::string>& reply) {
+            handle(from, decode<Request>(body),
+                   Then<Reply>(or_fail(reply, [reply](const Reply& value) { reply(encode(value)); })));
+        };
+        handlers_[Request::kind] = {run, reply_lane};
+    }
+
+    template <class Reply>
+    static Then<std::string> decoding(Then<Reply> then) {
+        return or_fail(then, [then](const std::string& body) { then(decode<Reply>(body)); });
+    }
+
+    void receive(NodeId from, std::string_view bytes);
+    // Hands over what this node sent to itself. False if there was nothing.
+    bool receive_own();
+    // Fails the calls that wait for this peer.
+    void give_up_on(NodeId peer);
+
+private:
+    enum class Purpose : std::uint8_t { note, request, reply, refusal };
+    struct Envelope;
+    struct Handler {
+        std::function<void(NodeId, std::string_view, const Then<std::string>&)> run;
+        gossip::Lane reply_lane = gossip::Lane::control;
+    };
+    struct Pending {
+        Timers::Id timeout;
+        Then<std::string> then;
+    };
+    using CallId = std::pair<NodeId, std::uint64_t>;
+
+    void send(NodeId to, gossip::Lane lane, Purpose purpose, std::string_view kind, std::uint64_t call,
+              std::string body);
+    void handle(NodeId from, const Envelope& envelope);
+    void complete(CallId id, Result<std::string> result);
+
+    NodeId self_;
+    Environment& environment_;
+    Timers& timers_;
+    std::uint64_t next_call_;  // starts at random, so that a reply to an earlier run matches nothing
+    std::map<std::string_view, Handler> handlers_;
+    std::map<CallId, Pending> pending_;
+    std::deque<std::string> own_;
+};
+
+}  // namespace grid::node

@@ -1,0 +1,278 @@
+#include "node/coordinator/dispatcher.hpp"
+
+namespace grid::node {
+namespace {
+
+using store::AttemptId;
+using store::EventKind;
+
+// With the requests' share, these keep an entry under 1 MiB.
+constexpr std::size_t reported_bytes_per_entry = 400 * kib;
+constexpr std::size_t assignments_per_entry = 1000;
+constexpr std::size_t orders_bytes = 1 * mib;
+
+constexpr Millis check_period = 200ms;
+constexpr Millis rematch_period = 1min;
+// A machine that misses this many renewals gets no new work, though its jobs keep their lease.
+constexpr int missed_renewals = 3;
+// A machine at fault rests for a second, then twice as long each time, up to about a minute.
+constexpr std::uint32_t max_rest_doublings = 6;
+
+}  // namespace
+
+Millis stretched_lease(Millis lease, Millis run_time) { return std::max(lease, std::min<Millis>(run_time / 20, 10min)); }
+
+Dispatcher::Dispatcher(Context& context, const store::Table& state, Batches& batches)
+    : context_(context), state_(state), queue_(state), batches_(batches) {
+    std::vector<store::BatchId> unfinished;
+    queue_.each_unfinished(0, [&](store::BatchId id, std::string_view) {
+        unfinished.push_back(id);
+        return true;
+    });
+    for (const store::BatchId id : unfinished) load(id);
+}
+
+void Dispatcher::load(store::BatchId id) {
+    const store::BatchRecord batch = *queue_.batch(id);
+    scheduler_.add_batch(id, *batches_.get(id).description, batch.home);
+    for (const store::Span& span : queue_.spans(id, 0, batch.count)) {
+        if (span.state == store::JobState::idle) scheduler_.set_waiting(id, span.first, span.end, true);
+    }
+    for (const store::Proc proc : queue_.active(id, 0, batch.count)) {
+        const store::Attempt attempt = *queue_.latest({id, proc});
+        Active& active = active_[{id, proc}] = {attempt.number, attempt.placements.front()};
+        if (attempt.phase == store::Phase::started) {
+            active.started_at = context_.now() - std::max(0ms, context_.environment.wall() - attempt.started_at);
+        }
+        scheduler_.take(active.placement.node, active.placement.resources);
+        worker(active.placement.node).jobs.insert({id, proc});
+    }
+}
+
+Dispatcher::Worker& Dispatcher::worker(NodeId node) {
+    return workers_.try_emplace(node, Worker{.heard_at = context_.now()}).first->second;
+}
+
+Dispatcher::Active* Dispatcher::active_on(NodeId node, AttemptId id) {
+    const auto found = active_.find(id.job);
+    const bool current = found != active_.end() && found->second.number == id.number && found->second.placement.node == node;
+    return current ? &found->second : nullptr;
+}
+
+void Dispatcher::on_report(NodeId from, Report report) {
+    Worker& sender = worker(from);
+    sender.heard_at = context_.now();
+    if (!std::exchange(sender.reporting, true)) on_peer(from);
+    for (const AttemptId id : report.started) note_start(from, id);
+    for (Ending& ending : report.ended) note_ending(from, std::move(ending));
+    if (report.holding) renew(from, report);
+}
+
+void Dispatcher::note_start(NodeId from, AttemptId id) {
+    Active* active = active_on(from, id);
+    if (active == nullptr || active->started_at || active->ending) return;
+    active->started_at = context_.now();
+    reported_.emplace_back(store::Start{id});
+}
+
+void Dispatcher::note_ending(NodeId from, Ending ending) {
+    Active* active = active_on(from, ending.id);
+    if (active == nullptr || active->ending) return;
+    if (ending.started) note_start(from, ending.id);
+    active->ending = true;
+
+    Worker& sender = worker(from);
+    if (ending.outcome || ending.hold) {
+        store::Finish finish{ending.id, {}, ending.hold};
+        if (ending.outcome) {
+            scheduler_.observe_run(ending.id.job.batch, ending.outcome->wall);
+            finish.outcomes.push_back(std::move(*ending.outcome));
+        }
+        reported_.emplace_back(std::move(finish));
+        sender.faults = 0;
+        return;
+    }
+    reported_.emplace_back(store::Requeue{ending.id, ending.reason, ending.returned});
+    if (active->ahead) scheduler_.observe_run(ending.id.job.batch, 1s);  // its jobs are not so short after all
+    if (ending.machine_fault && sender.fault.empty()) {
+        sender.rests_until = context_.now() + 1s * (1U << std::min(sender.faults++, max_rest_doublings));
+        sender.fault = ending.reason;
+        on_peer(from);
+    }
+}
+
+void Dispatcher::renew(NodeId from, const Report& report) {
+    std::set<store::JobId> missing = worker(from).jobs;
+    for (const AttemptId id : *report.holding) {
+        if (active_on(from, id) != nullptr) missing.erase(id.job);
+    }
+    for (const auto* list : {&*report.holding, &report.unclaimed}) {
+        for (const AttemptId id : *list) {
+            if (active_on(from, id) == nullptr && queue_.superseded(id)) unsent_[from].over.push_back(id);
+        }
+    }
+    for (const store::JobId job : missing) unsent_[from].assigned.push_back(job);
+}
+
+void Dispatcher::on_peer(NodeId node) {
+    const View& view = context_.view;
+    const Worker& known = worker(node);
+    const auto advert = view.advert(node);
+    if (advert && advert->problem.empty() && view.staying(node) && known.reporting && known.fault.empty()) {
+        scheduler_.set_machine(Machine::from(node, view.roster().name_of(node), advert->attributes, advert->only_owner));
+    } else {
+        scheduler_.close_machine(node);
+    }
+}
+
+void Dispatcher::tick() {
+    const Millis now = context_.now();
+    if (now < next_check_) return;
+    next_check_ = now + check_period;
+    for (auto& [node, known] : workers_) {
+        if (known.reporting && now - known.heard_at > missed_renewals * renewal_period(context_.view.roster().settings.lease)) {
+            known.reporting = false;
+            on_peer(node);
+        }
+        if (!known.fault.empty() && now >= known.rests_until) {
+            known.fault.clear();
+            on_peer(node);
+        }
+        if (!known.reporting) expire_leases(node, known);
+    }
+    if (now >= next_rematch_) {
+        next_rematch_ = now + rematch_period;
+        scheduler_.forget_matches();
+    }
+}
+
+void Dispatcher::expire_leases(NodeId node, Worker& worker) {
+    const store::Roster& roster = context_.view.roster();
+    const Millis silence = context_.now() - worker.heard_at;
+    // A node that said goodbye has ended its jobs. The wait only lets it be heard if it is back already.
+    const bool stopped = context_.view.left(node) && silence > missed_renewals * renewal_period(roster.settings.lease);
+    for (const store::JobId job : worker.jobs) {
+        Active& active = active_.at(job);
+        const Millis run_time = worker.heard_at - active.started_at.value_or(worker.heard_at);
+        if (active.ending || (!stopped && silence < stretched_lease(roster.settings.lease, run_time))) continue;
+        active.ending = true;
+        reported_.emplace_back(store::Requeue{
+            {job, active.number},
+            roster.name_of(node) + (stopped ? " was stopped" : " was silent for " + format_duration(silence))});
+    }
+}
+
+void Dispatcher::free_resources(Active& active) {
+    if (!std::exchange(active.freed, true)) scheduler_.give_back(active.placement.node, active.placement.resources);
+}
+
+std::vector<store::Command> Dispatcher::decide() {
+    std::vector<store::Command> commands;
+    for (std::size_t bytes = 0; !reported_.empty() && bytes < reported_bytes_per_entry; reported_.pop_front()) {
+        store::Command& command = reported_.front();
+        bytes += encode(command).size();
+        // What ends in this entry makes room for what starts in it.
+        const auto* finish = std::get_if<store::Finish>(&command);
+        const auto* requeue = std::get_if<store::Requeue>(&command);
+        if (finish != nullptr || requeue != nullptr) {
+            const AttemptId id = finish != nullptr ? finish->attempt : requeue->attempt;
+            const auto active = active_.find(id.job);
+            if (active != active_.end() && active->second.number == id.number) free_resources(active->second);
+        }
+        commands.push_back(std::move(command));
+    }
+    for (const auto& choice : scheduler_.plan(assignments_per_entry, context_.environment.wall())) {
+        const store::Placement placement{.node = choice.node, .resources = choice.resources};
+        active_[choice.job] = {.placement = placement, .ahead = choice.ahead};
+        commands.emplace_back(store::Assign{choice.job, {placement}});
+    }
+    return commands;
+}
+
+void Dispatcher::applied(const store::Entry& entry, const store::Applied& applied) {
+    for (std::size_t i = 0; i < entry.commands.size(); ++i) {
+        const auto* assign = std::get_if<store::Assign>(&entry.commands[i]);
+        if (assign == nullptr) continue;
+        Active& active = active_.at(assign->job);
+        active.number = static_cast<std::uint32_t>(*Result(applied.answers[i]));
+        GRID_ASSERT(active.number != 0);  // nothing earlier in the entry can touch a waiting job
+        worker(active.placement.node).jobs.insert(assign->job);
+        unsent_[active.placement.node].assigned.push_back(assign->job);
+    }
+    std::set<store::BatchId> touched;
+    for (const store::Event& event : applied.events) {
+        on_event(event);
+        touched.insert(event.batch);
+    }
+    for (const store::BatchId id : touched) {
+        if (queue_.batch(id)->finished()) scheduler_.remove_batch(id);
+    }
+}
+
+void Dispatcher::on_event(const store::Event& event) {
+    if (!scheduler_.has_batch(event.batch)) {
+        scheduler_.add_batch(event.batch, *batches_.get(event.batch).description, queue_.batch(event.batch)->home);
+    }
+    if (event.ends_attempt()) {
+        const AttemptId id = event.attempt_id();
+        Active& active = active_.at(id.job);
+        free_resources(active);
+        worker(active.placement.node).jobs.erase(id.job);
+        unsent_[active.placement.node].over.push_back(id);
+        active_.erase(id.job);
+    }
+    if (event.kind == EventKind::started || event.kind == EventKind::finished) return;
+    const bool waits = event.kind != EventKind::held && event.kind != EventKind::removed;
+    scheduler_.set_waiting(event.batch, event.first, event.end, waits);
+}
+
+Assignment Dispatcher::assignment_of(store::JobId job, const Active& active) {
+    const store::BatchRecord batch = *queue_.batch(job.batch);
+    return {.id = {job, active.number},
+            .ordinal = queue_.latest(job)->ordinal,
+            .started = active.started_at.has_value(),
+            .ahead = active.ahead,
+            .resources = active.placement.resources,
+            .attributes = batches_.get(job.batch).jobs.attributes(job.proc),
+            .inputs = queue_.inputs(job.batch),
+            .owner = batch.owner,
+            .uid = store::job_uid(state_, batch.owner),
+            .home = batch.home,
+            .submitted_at = batch.submitted_at};
+}
+
+void Dispatcher::send_orders() {
+    for (auto& [node, unsent] : std::exchange(unsent_, {})) {
+        Orders orders{.over = std::move(unsent.over)};
+        std::size_t bytes = 0;
+        for (const store::JobId job : unsent.assigned) {
+            const auto active = active_.find(job);
+            if (active == active_.end() || active->second.ending || !worker(node).jobs.contains(job)) continue;
+            bytes += encode(orders.assigned.emplace_back(assignment_of(job, active->second))).size();
+            if (bytes < orders_bytes) continue;
+            context_.calls.tell(node, std::exchange(orders, {}));
+            bytes = 0;
+        }
+        if (!orders.assigned.empty() || !orders.over.empty()) context_.calls.tell(node, orders);
+    }
+}
+
+api::NodeStatus Dispatcher::status_of(NodeId node) const {
+    api::NodeStatus status = context_.view.status_of(node);
+    if (status.state != "ready") return status;
+    const auto known = workers_.find(node);
+    if (known == workers_.end() || !known->second.reporting) {
+        status.state = "suspect";
+        status.reason = "does not report to the coordinator";
+    } else if (!known->second.fault.empty()) {
+        status.state = "drained";
+        status.reason = known->second.fault;
+    } else {
+        const job::Resources used = scheduler_.used(node);
+        status.free_cpus = std::max<std::int64_t>(0, status.cpus - used.cpus);
+        status.free_memory_mb = std::max<std::int64_t>(0, status.memory_mb - used.memory_mb);
+    }
+    return status;
+}
+
+}  // namespace grid::node

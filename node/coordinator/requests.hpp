@@ -1,0 +1,108 @@
+#pragma once
+
+// What nodes ask of the coordinator.
+
+#include "node/api/messages.hpp"
+#include "store/queue/entry.hpp"
+#include "store/queue/queue.hpp"
+
+namespace grid::node {
+
+// Leaves room in an entry for the results and assignments that go with it.
+inline constexpr std::size_t max_proposal_bytes = 400 * kib;
+
+// Answered once the command is applied.
+struct Propose {
+    static constexpr std::string_view kind = "propose";
+    store::Command command;
+    GRID_FIELDS(command)
+    struct Reply {
+        std::uint64_t answer = 0;
+        std::string warning;
+        GRID_FIELDS(answer, warning)
+    };
+};
+
+struct Admit {
+    static constexpr std::string_view kind = "admit";
+    store::Join join;
+    GRID_FIELDS(join)
+    struct Reply {
+        store::Roster roster;
+        store::Settings attributes, settings;  // the invitation's
+        GRID_FIELDS(roster, attributes, settings)
+    };
+};
+
+struct GetStatus {
+    static constexpr std::string_view kind = "status";
+    GRID_FIELDS()
+    using Reply = api::Status::Reply;
+};
+
+struct GetSettings {
+    static constexpr std::string_view kind = "settings";
+    GRID_FIELDS()
+    using Reply = store::PoolSettings;
+};
+
+struct GetEvents {
+    static constexpr std::string_view kind = "events";
+    store::EventNumber after = 0;
+    GRID_FIELDS(after)
+    using Reply = std::vector<store::Event>;
+};
+
+struct ListJobs {
+    static constexpr std::string_view kind = "jobs";
+    store::Caller caller;
+    std::vector<job::Selector> jobs;
+    bool finished = false;  // with no jobs named: the history, not the queue
+    bool all_users = false;
+    std::uint64_t limit = 0;
+    std::string after;
+    GRID_FIELDS(caller, jobs, finished, all_users, limit, after)
+    using Reply = api::JobPage;
+};
+
+// The answer is empty if the jobs have not settled within `park`.
+struct Await {
+    static constexpr std::string_view kind = "await";
+    std::vector<job::Selector> jobs;
+    Millis park{};
+    GRID_FIELDS(jobs, park)
+    using Reply = std::optional<api::Wait::Reply>;
+};
+
+// Where an attempt's output is.
+struct Locate {
+    static constexpr std::string_view kind = "locate";
+    struct Reply {
+        store::JobId job;
+        std::optional<store::Attempt> attempt;
+        bool settled = false;  // no other attempt is coming, unless someone releases the job
+        GRID_FIELDS(job, attempt, settled)
+
+        using Stage = std::pair<std::uint32_t, store::Phase>;
+        Stage stage() const { return attempt ? Stage{attempt->number, attempt->phase} : Stage{}; }
+    };
+    store::Caller caller;
+    job::Selector job;
+    std::uint32_t ordinal = 0;  // 0 for the latest
+    Reply::Stage seen;          // parked while this is still the answer
+    Millis park{};
+    GRID_FIELDS(caller, job, ordinal, seen, park)
+};
+
+struct ReviewPins {
+    static constexpr std::string_view kind = "pins";
+    std::vector<store::PinId> pins;
+    GRID_FIELDS(pins)
+    struct Reply {
+        std::vector<store::Verdict> verdicts;
+        std::vector<std::pair<store::PinId, store::FileSet>> lone_copies;  // some that only the asker holds
+        GRID_FIELDS(verdicts, lone_copies)
+    };
+};
+
+}  // namespace grid::node

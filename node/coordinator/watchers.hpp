@@ -1,0 +1,43 @@
+#pragma once
+
+#include "node/context.hpp"
+#include "node/coordinator/courier.hpp"
+#include "node/coordinator/requests.hpp"
+
+namespace grid::node {
+
+// Requests that wait for jobs. Each is looked at again only when the batch that it waits for has news.
+class Watchers {
+public:
+    Watchers(Context& context, const store::Queue& queue, const Courier& courier)
+        : context_(context), queue_(queue), courier_(courier) {}
+    ~Watchers();
+
+    // Both throw Error.
+    void await(NodeId from, Await request, const Then<Await::Reply>& then);
+    void locate(const Locate& request, const Then<Locate::Reply>& then);
+
+    void has_news(store::BatchId id);
+
+private:
+    struct Watcher {
+        // Answers and returns nothing, or returns the batch that it still waits for.
+        std::function<std::optional<store::BatchId>(bool last_chance)> look;
+        std::function<void(const Error&)> fail;
+        Timers::Id timeout;
+    };
+    using WatcherId = std::pair<store::BatchId, std::uint64_t>;
+
+    void park(Watcher watcher, Millis until);
+    bool settled(const job::Selector& selector, NodeId asker) const;
+    api::Wait::Reply summary(const std::vector<job::Selector>& selectors) const;
+    Locate::Reply find(const Locate& request) const;
+
+    Context& context_;
+    const store::Queue& queue_;
+    const Courier& courier_;
+    std::map<WatcherId, Watcher> watchers_;
+    std::uint64_t serial_ = 0;
+};
+
+}  // namespace grid::node

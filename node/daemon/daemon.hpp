@@ -1,0 +1,25 @@
+#pragma once
+
+#include <csignal>
+#include <functional>
+
+#include "node/settings.hpp"
+
+namespace grid::node {
+
+// SIGTERM and SIGINT make a node hand over its work and stop; this one makes it stop at once.
+inline constexpr int stop_now_signal = SIGUSR1;
+
+struct DaemonOptions {
+    std::string folder;
+    std::optional<std::string> token, name, listen;
+    Settings::Typed settings, attributes;
+    bool foreground = false;
+    // Gets a line for the user, and warnings, once the node can be used.
+    std::function<void(const std::string& summary, const std::vector<std::string>& warnings)> on_ready;
+};
+
+// Runs a node, and ends the process when it stops. Throws Error if it cannot start.
+[[noreturn]] void run_daemon(const DaemonOptions& options);
+
+}  // namespace grid::node

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "node/settings.hpp"
+
+namespace grid::node {
+
+std::string short_host_name();
+// "uid1234" for an account with no name.
+std::string account_name(uid_t uid);
+std::uint64_t free_disk_bytes(const std::string& folder);
+
+// This machine's ad, under HTCondor's names, with what the settings say put over it.
+job::Attributes describe_machine(const Settings& settings, const std::string& name, std::uint64_t free_disk);
+
+}  // namespace grid::node

@@ -1,0 +1,117 @@
+#include "node/home/delivery_plan.hpp"
+
+#include <filesystem>
+
+#include "job/program.hpp"
+#include "node/environment.hpp"
+#include "node/home/user_log.hpp"
+#include "store/records.hpp"
+
+namespace grid::node {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Renaming a file onto /dev/stdout would replace the device's link.
+bool is_device(std::string_view path) {
+    return (path.starts_with("/dev/") && !path.starts_with("/dev/shm/")) || path.starts_with("/proc/");
+}
+
+bool has_user_log(const job::Batch& batch) {
+    const auto is_log = [](const job::Column& column) { return same_ignoring_case(column.name, "UserLog"); };
+    return batch.shared.contains("UserLog") || std::ranges::any_of(batch.columns, is_log);
+}
+
+class Planner {
+public:
+    explicit Planner(const DeliveryFacts& facts) : facts_(facts) {}
+
+    void add(const Parcel& parcel, const store::Manifest* result) {
+        const store::Event& event = parcel.event;
+        if (result == nullptr && !has_user_log(facts_.jobs.batch())) return;
+        for (store::Proc proc = event.first; proc < event.end; ++proc) {
+            const job::Outputs outputs = job::outputs_of(facts_.jobs.ad(event.batch, proc));
+            std::vector<std::string> notes;
+            if (result != nullptr) {
+                if (!parcel.outcome()->note.empty()) notes.push_back(parcel.outcome()->note);
+                if (std::string clash = add_result(parcel, *result, outputs); !clash.empty()) {
+                    plan.receipt.notes.emplace_back(proc, clash);
+                    notes.push_back(std::move(clash));
+                }
+            }
+            if (outputs.user_log.empty() || is_device(outputs.user_log)) continue;
+            std::string text = user_log_entry(parcel, proc, join(notes, "; "), facts_.roster, facts_.home);
+            if (!text.empty()) plan.user_logs[outputs.user_log] += text;
+        }
+    }
+
+    DeliveryPlan plan;
+
+private:
+    // Returns a note if another job had taken one of its names.
+    std::string add_result(const Parcel& parcel, const store::Manifest& result, const job::Outputs& outputs) {
+        const store::JobId job = parcel.event.attempt_id().job;
+        const auto put = [&](const store::File* file, const std::string& destination) {
+            if (file == nullptr || destination.empty() || is_device(destination)) return;
+            const std::string temporary = fmt::format(".grid-{:x}-{}-{}", static_cast<std::uint32_t>(facts_.home),
+                                                      parcel.event.number, file - result.files.data());
+            plan.pieces.push_back({*file, fs::path(destination).replace_filename(temporary), parcel.outcome()->files.holders});
+            plan.pieces.back().file.path = destination;
+        };
+        std::string note;
+        for (const store::File& file : result.below(store::result_folder)) {
+            const std::string name = file.path.substr(store::result_folder.size() + 1);
+            if (!store::stays_inside(name)) continue;
+            std::string destination = outputs.destination(name);
+            if (!file.folder && !outputs.declared && is_taken(destination, job, outputs)) {
+                destination = own_name(destination, job);
+                if (note.empty()) note = clash_note(name, destination);
+            }
+            put(&file, destination);
+        }
+        put(result.find(store::result_stdout), outputs.stdout_path);
+        if (outputs.stderr_path != outputs.stdout_path) put(result.find(store::result_stderr), outputs.stderr_path);
+        return note;
+    }
+
+    bool is_taken(const std::string& destination, store::JobId job, const job::Outputs& outputs) {
+        if (destination == outputs.user_log || destination == outputs.stdout_path || destination == outputs.stderr_path) return true;
+        if (facts_.jobs.batch().count == 1 || is_device(destination)) return false;
+        const std::string key = store::key(LocalKey::claim, job.batch, destination);
+        if (const auto first = store::load<store::Proc>(facts_.claims, key)) return *first != job.proc;
+        store::save(facts_.claims, key, job.proc);
+        return false;
+    }
+
+    // result.json becomes result.7.3.json, unless that is too long a name.
+    static std::string own_name(fs::path path, store::JobId job) {
+        constexpr std::size_t longest_stem = 180, longest_extension = 32;
+        return path.replace_filename(fmt::format("{}.{}{}", path.stem().string().substr(0, longest_stem), job.text(),
+                                                 path.extension().string().substr(0, longest_extension)));
+    }
+
+    static std::string clash_note(const std::string& name, const fs::path& kept_as) {
+        return fmt::format("its batch returned the same name, {}, more than once, so this job's is kept as {}; "
+                           "put $(ProcId) in the name that the job writes, or use transfer_output_remaps",
+                           printable(name.substr(0, 200)), printable(kept_as.filename().string()));
+    }
+
+    const DeliveryFacts& facts_;
+};
+
+}  // namespace
+
+DeliveryPlan plan_delivery(const Deliver& group,
+                           const std::map<store::EventNumber, std::shared_ptr<const store::Manifest>>& results,
+                           const DeliveryFacts& facts) {
+    Planner planner(facts);
+    for (const Parcel& parcel : group.parcels) {
+        const auto result = results.find(parcel.event.number);
+        planner.add(parcel, result == results.end() ? nullptr : result->second.get());
+    }
+    planner.plan.receipt.batch = group.batch;
+    planner.plan.receipt.through = group.parcels.back().event.number;
+    return std::move(planner.plan);
+}
+
+}  // namespace grid::node

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "node/home/messages.hpp"
+#include "store/pool/roster.hpp"
+#include "store/table.hpp"
+
+namespace grid::node {
+
+// What a group of events puts into the user's folders.
+struct DeliveryPlan {
+    struct Piece {
+        store::File file;  // its path is the destination
+        std::string temporary;
+        std::vector<NodeId> holders;
+    };
+    std::vector<Piece> pieces;
+    std::map<std::string, std::string> user_logs;  // the text for each
+    store::Delivered receipt;
+};
+
+struct DeliveryFacts {
+    job::BatchReader& jobs;
+    const store::Roster& roster;
+    NodeId home;
+    store::Table& claims;  // which job first returned each undeclared name
+};
+
+// `results` has the manifest of each parcel that has an outcome, by event. Planning a parcel again gives the same
+// names. Throws Error.
+DeliveryPlan plan_delivery(const Deliver& group,
+                           const std::map<store::EventNumber, std::shared_ptr<const store::Manifest>>& results,
+                           const DeliveryFacts& facts);
+
+}  // namespace grid::node

@@ -1,0 +1,129 @@
+#include "node/home/helpers.hpp"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "base/codec.hpp"
+#include "base/file.hpp"
+#include "node/home/steps.hpp"
+
+namespace grid::node {
+namespace {
+
+constexpr std::string_view peer = "the delivery helper";
+
+struct Answer {
+    std::vector<std::uint64_t> sizes;
+    std::optional<Error> error;
+    GRID_FIELDS(sizes, error)
+};
+
+void send_frame(const Fd& socket, const std::string& body) {
+    const std::uint64_t size = body.size();
+    write_all(socket, std::string(reinterpret_cast<const char*>(&size), sizeof size) + body, peer);
+}
+
+std::optional<std::string> receive_frame(const Fd& socket) {
+    std::uint64_t size = 0;
+    const std::string header = read_up_to(socket, sizeof size, peer);
+    if (header.size() < sizeof size) return std::nullopt;
+    std::memcpy(&size, header.data(), sizeof size);
+    std::string body = read_up_to(socket, size, peer);
+    return body.size() == size ? std::optional(std::move(body)) : std::nullopt;
+}
+
+void become(User user) {
+    if (geteuid() != 0) return;
+    const passwd* account = getpwuid(user.uid);
+    const int grouped = account != nullptr ? initgroups(account->pw_name, account->pw_gid) : setgroups(0, nullptr);
+    if (grouped != 0 || setgid(user.gid) != 0 || setuid(user.uid) != 0) throw os_error("act as uid " + std::to_string(user.uid));
+}
+
+}  // namespace
+
+struct Helpers::Helper {
+    std::mutex mutex;
+    Fd socket;
+    pid_t pid = 0;
+
+    void start(User user) {
+        std::array<int, 2> ends{};
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw os_error("start a delivery helper");
+        Fd ours{ends[0]};
+        const Fd theirs{ends[1]};
+        posix_spawn_file_actions_t actions;
+        posix_spawn_file_actions_init(&actions);
+        posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
+        posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+        posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+        posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+        std::string name = "grid", role(command);
+        const std::array<char*, 3> argv{name.data(), role.data(), nullptr};
+        const std::array<char*, 1> no_environment{};
+        errno = posix_spawn(&pid, "/proc/self/exe", &actions, nullptr, argv.data(), no_environment.data());
+        posix_spawn_file_actions_destroy(&actions);
+        if (errno != 0) throw os_error("start a delivery helper");
+        socket = std::move(ours);
+        send_frame(socket, encode(user));
+    }
+
+    Answer ask(const std::string& request) {
+        try {
+            send_frame(socket, request);
+            if (const auto answer = receive_frame(socket)) return decode<Answer>(*answer);
+            throw Error{"the delivery helper ended", "", "system"};
+        } catch (const Error&) {
+            socket = {};
+            ::kill(pid, SIGKILL);
+            waitpid(pid, nullptr, 0);
+            throw;
+        }
+    }
+};
+
+std::vector<std::uint64_t> Helpers::apply(User user, const std::vector<Step>& steps) {
+    std::shared_ptr<Helper> helper;
+    {
+        const std::scoped_lock lock(mutex_);
+        helper = helpers_.try_emplace(user, std::make_shared<Helper>()).first->second;
+    }
+    const std::scoped_lock lock(helper->mutex);
+    if (!helper->socket) helper->start(user);
+    Answer answer = helper->ask(encode(steps));
+    if (answer.error) throw Error(*answer.error);
+    const auto measures = std::ranges::count_if(steps, [](const Step& each) { return std::holds_alternative<step::Measure>(each); });
+    if (std::ssize(answer.sizes) != measures) throw Error{"the delivery helper gave a wrong answer", "", "system"};
+    return std::move(answer.sizes);
+}
+
+int Helpers::serve() {
+    const Fd node{STDIN_FILENO};
+    const auto user = receive_frame(node);
+    if (!user) return 1;
+    become(decode<User>(*user));
+    // A helper that outlived its node could still be writing while the next node replays the journal.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    umask(022);
+    while (const auto request = receive_frame(node)) {
+        Answer answer;
+        try {
+            answer.sizes = apply_steps(decode<std::vector<Step>>(*request));
+        } catch (const Error& error) {
+            answer.error = error;
+        }
+        send_frame(node, encode(answer));
+    }
+    return 0;
+}
+
+}  // namespace grid::node

@@ -1,0 +1,151 @@
+#include "node/node.hpp"
+
+#include "node/admission.hpp"
+#include "store/records.hpp"
+
+namespace grid::node {
+namespace {
+
+constexpr Millis correction_period = 20s;
+
+struct RaftNote {
+    static constexpr std::string_view kind = "raft";
+    store::raft::Message message;
+    GRID_FIELDS(message)
+};
+
+Environment& with_known_format(Environment& environment) {
+    store::Database& database = environment.database();
+    const auto stored = store::load<std::uint32_t>(database, store::key(LocalKey::format));
+    if (stored > store::format_level) {
+        throw Error{fmt::format("this node's data is in format {}, and this grid reads formats up to {}", *stored, store::format_level),
+                    "run the newer grid that wrote it"};
+    }
+    if (!stored) store::save(database, store::key(LocalKey::format), store::format_level);
+    return environment;
+}
+
+}  // namespace
+
+Node::Node(Environment& environment, Options options)
+    : options_(std::move(options)),
+      context_(gossip::id_of(options_.key), with_known_format(environment), options_.seed),
+      replica_(context_.self, context_.database, *this, context_.random(), context_.now(), options_.log),
+      cache_(context_, options_.cache_bytes),
+      transfer_(context_, cache_),
+      keeper_(context_, cache_, transfer_),
+      worker_(context_, cache_, transfer_, keeper_),
+      home_(context_, transfer_),
+      submissions_(context_, cache_, keeper_, home_),
+      service_(context_, transfer_, submissions_) {
+    context_.calls.listen<RaftNote>([this](NodeId from, RaftNote note) { replica_.receive(from, std::move(note.message), context_.now()); });
+    Coordinator::serve(context_.calls, coordinator_);
+    context_.view.on_peer = [this](NodeId node) {
+        if (coordinator_) coordinator_->on_peer(node);
+    };
+    context_.view.on_coordinator = [this] {
+        context_.coordinator.coordinator_changed();
+        worker_.renew_now();
+    };
+    advertise(options_.advert);
+    context_.view.start();
+}
+
+Node::~Node() { coordinator_.reset(); }
+
+void Node::found() {
+    replica_.found();
+    join({.pool = context_.environment.random_secret(), .members = {{context_.self, own_entry()}}});
+}
+
+void Node::advertise(Advert advert) {
+    advert.leaving = advert.leaving || options_.advert.leaving;
+    options_.advert = std::move(advert);
+    worker_.set_capacity(Machine::from(context_.self, options_.name, options_.advert.attributes, {}).total);
+    context_.view.advertise(options_.advert);
+}
+
+void Node::tick() {
+    if (!has_pool()) return;
+    context_.timers.tick();
+    context_.view.tick();
+    replica_.tick(context_.now());
+    transfer_.tick();
+    worker_.tick();
+    if (coordinator_) coordinator_->tick();
+    correct_own_entry();
+}
+
+void Node::end_turn() {
+    for (bool more = true; more;) {
+        replica_.end_turn(context_.now());
+        worker_.end_turn();
+        more = coordinator_ && coordinator_->end_turn();
+        more = context_.calls.receive_own() || more;
+    }
+    context_.database.end_turn();
+}
+
+void Node::on_stranger(const gossip::PublicKey& key, std::string_view message, const std::function<void(std::string)>& reply) {
+    answer_stranger(context_, key, message, reply);
+}
+
+void Node::leave() {
+    options_.advert.leaving = true;
+    advertise(options_.advert);
+    worker_.leave();
+}
+
+bool Node::has_left() const {
+    const View& view = context_.view;
+    if (view.lacks_majority()) return true;
+    const auto& members = view.roster().members;
+    const auto any_other = [&](store::Role role) {
+        return std::ranges::any_of(members, [&](const auto& member) { return member.second.role == role && view.staying(member.first); });
+    };
+    const bool vote_has_heir = members.at(context_.self).role == store::Role::voter && any_other(store::Role::standby);
+    const bool office_has_heir = view.coordinator() == context_.self && any_other(store::Role::voter);
+    return worker_.settled() && !vote_has_heir && !office_has_heir;
+}
+
+// The node may have been started under another name, or at another address.
+void Node::correct_own_entry() {
+    const store::Member& listed = context_.view.roster().members.at(context_.self);
+    if (context_.now() < next_correction_ || (listed.name == options_.name && listed.contact.address == options_.advert.address)) return;
+    next_correction_ = context_.now() + correction_period;
+    context_.coordinator.ask(Propose{store::Move{own_entry()}}, [this](const Result<Propose::Reply>& reply) {
+        if (!reply) context_.log("cannot tell the pool of this node's new name or address: " + reply.error().message);
+    });
+}
+
+void Node::send(NodeId to, store::raft::Message message) { context_.calls.tell(to, RaftNote{std::move(message)}); }
+
+void Node::apply(store::Index index, std::string_view bytes) {
+    const auto entry = decode<store::Entry>(bytes);
+    const store::Applied applied = store::apply_entry(replica_.state(), index, entry);
+    if (applied.roster_changed) roster_changed();
+    if (coordinator_) coordinator_->applied(index, entry, applied);
+}
+
+void Node::apply_config(store::Index index, const store::Config& config) {
+    std::map<NodeId, store::Role> roles;
+    for (const NodeId node : config.learners) roles[node] = store::Role::standby;
+    for (const NodeId node : config.voters) roles[node] = store::Role::voter;
+    store::PoolWriter(replica_.state(), index, {}).set_roles(roles);
+    roster_changed();
+}
+
+void Node::roster_changed() {
+    context_.view.adopt(store::read_roster(replica_.state()));
+    if (coordinator_) context_.view.announce();
+}
+
+void Node::leading_changed(bool leading) {
+    coordinator_.reset();
+    if (!leading) return;
+    coordinator_ = std::make_unique<Coordinator>(context_, replica_);
+    context_.view.learn_coordinator(replica_.term(), context_.self);
+    context_.view.announce();
+}
+
+}  // namespace grid::node

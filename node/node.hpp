@@ -1,0 +1,76 @@
+#pragma once
+
+#include "node/coordinator/coordinator.hpp"
+#include "node/service/service.hpp"
+#include "node/worker/worker.hpp"
+
+namespace grid::node {
+
+// One peer: every part, wired together, for the daemon and the simulator alike. Whoever drives it passes on
+// what arrives, calls tick() regularly, and calls end_turn() after each burst of calls and callbacks.
+class Node : private store::Replica::Host {
+public:
+    static constexpr Millis tick_period = gossip::Membership::tick_period;
+
+    struct Options {
+        gossip::PublicKey key{};
+        std::string name;
+        Advert advert;
+        std::uint64_t cache_bytes = 0;
+        std::uint64_t seed = 0;
+        store::Replica::Options log;
+    };
+
+    // Throws Error if the database is of a later format.
+    Node(Environment& environment, Options options);
+    ~Node() override;
+
+    // A new node calls one of these, once.
+    bool has_pool() const { return !context_.view.roster().pool.empty(); }
+    void found();
+    void join(store::Roster roster) { context_.view.adopt(std::move(roster)); }
+
+    void tick();
+    void end_turn();
+    void receive(NodeId from, std::string_view message) { context_.calls.receive(from, message); }
+    void on_stranger(const gossip::PublicKey& key, std::string_view message, const std::function<void(std::string)>& reply);
+    void on_launcher(const launcher::Event& event) { worker_.on_launcher(event); }
+    void advertise(Advert advert);
+    Service& service() { return service_; }
+
+    // Starts to hand over its jobs, its vote and its office.
+    void leave();
+    // Nothing that it could hand over is left.
+    bool has_left() const;
+    // Its jobs must have been ended.
+    void say_goodbye() { context_.view.say_goodbye(); }
+
+    const View& view() const { return context_.view; }
+    store::Replica& replica() { return replica_; }
+
+private:
+    void send(NodeId to, store::raft::Message message) override;
+    void apply(store::Index index, std::string_view bytes) override;
+    void apply_config(store::Index index, const store::Config& config) override;
+    void restored() override { roster_changed(); }
+    void leading_changed(bool leading) override;
+
+    void roster_changed();
+    void correct_own_entry();
+    store::Member own_entry() const { return {options_.name, {options_.advert.address, options_.key}}; }
+
+    Options options_;
+    Context context_;
+    store::Replica replica_;
+    BlobCache cache_;
+    Transfer transfer_;
+    Keeper keeper_;
+    Worker worker_;
+    Home home_;
+    Submissions submissions_;
+    Service service_;
+    std::unique_ptr<Coordinator> coordinator_;
+    Millis next_correction_{};
+};
+
+}  // namespace grid::node

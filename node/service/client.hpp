@@ -1,0 +1,14 @@
+#pragma once
+
+#include "node/home/folders.hpp"
+#include "store/queue/model.hpp"
+
+namespace grid::node {
+
+// Who sent a request, as the kernel and this node know it.
+struct Client {
+    User user;
+    store::Caller caller;
+};
+
+}  // namespace grid::node

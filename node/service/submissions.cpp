@@ -1,0 +1,202 @@
+#include "node/service/submissions.hpp"
+
+#include "job/program.hpp"
+#include "job/support.hpp"
+#include "node/coordinator/requests.hpp"
+
+namespace grid::node {
+namespace {
+
+constexpr std::size_t max_key_bytes = 256;
+constexpr std::size_t max_input_files = 1'000'000;
+constexpr std::size_t max_open_uploads = 256;
+constexpr Millis upload_kept_for = 10min;
+constexpr std::size_t part_bytes = 256 * kib;
+static_assert(part_bytes < max_proposal_bytes);
+
+// Linux's own limits, with room for the folder that the path will be put in.
+constexpr std::size_t max_name_bytes = 255;
+constexpr std::size_t max_path_bytes = 3000;
+
+void check_path(std::string_view path, std::string_view relative) {
+    const auto too_long = [](const std::string& name) { return name.size() > max_name_bytes; };
+    if (!store::stays_inside(relative) || path.size() > max_path_bytes || std::ranges::any_of(split_list(path, "/"), too_long)) {
+        throw Error{fmt::format("\"{}\" cannot be the name of an input", printable(path.substr(0, 200))),
+                    fmt::format("use a path like data/a.txt, of at most {} bytes, with no \"..\" in it", max_path_bytes)};
+    }
+}
+
+void add_part(store::ManifestWriter& writer, const api::UploadPart& part) {
+    if (!writer.in_file()) {
+        check_path(part.path, part.path.starts_with('/') ? std::string_view(part.path).substr(1) : "");
+        if (part.folder) return writer.add_folder(part.path, part.mode);
+        writer.begin_file(part.path, part.mode);
+    }
+    writer.append(part.data);
+    if (!part.more) writer.end_file();
+}
+
+// A command's files have no folder to come from, so they are listed as if they lay in the root.
+job::Batch command_batch(const api::Submit& request, store::ManifestWriter& writer) {
+    if (request.command.empty()) {
+        throw Error{"the submit has no command", R"(add one, such as "command": ["/bin/echo", "hello"])"};
+    }
+    job::Command command{.argv = request.command, .folder = "/", .count = request.count, .attributes = request.attributes};
+    for (const auto& [name, data] : request.files) {
+        check_path(name, name);
+        add_part(writer, {.path = '/' + name, .data = data});
+        command.inputs.push_back(name);
+    }
+    return job::batch_of(command);
+}
+
+Error broken_upload() {
+    return {"the node does not have the inputs that were uploaded before", "submit again", "not_found"};
+}
+
+}  // namespace
+
+struct Submissions::Upload {
+    store::ManifestWriter writer;
+    std::uint64_t parts = 0;
+    Millis touched_at{};
+};
+
+struct Submissions::Draft {
+    Client client;
+    api::Submit request;
+    Then<api::Submit::Reply> then;
+    bool delivers = false;
+    api::Submit::Reply reply;
+    job::Description description;
+    store::NewFiles inputs;
+    std::string encoded;  // the description
+    Hash digest{};
+};
+
+Submissions::Submissions(Context& context, BlobCache& cache, Keeper& keeper, Home& home)
+    : context_(context), cache_(cache), keeper_(keeper), home_(home) {
+    context.timers.every(upload_kept_for / 10, [this] {
+        std::erase_if(uploads_, [&](const auto& upload) { return context_.now() - upload.second->touched_at > upload_kept_for; });
+    });
+}
+
+void Submissions::check_submitter(const Client& client, const std::string& key) const {
+    const auto& submitters = context_.view.roster().settings.submitters;
+    if (!client.caller.admin && !submitters.empty() && std::ranges::count(submitters, client.caller.name) == 0) {
+        throw Error{client.caller.name + " is not among the pool's submitters",
+                    "ask an administrator to add you with `grid config set submitters`", "denied"};
+    }
+    if (const std::string owner = context_.view.advert(context_.self)->only_owner; !owner.empty() && owner != client.caller.name) {
+        throw Error{fmt::format("this node is {}'s own, and takes no jobs from {}", owner, client.caller.name),
+                    "submit as that user, or through a node that root started", "denied"};
+    }
+    if (key.empty() || key.size() > max_key_bytes) {
+        throw Error{fmt::format("a submit needs a key of 1 to {} bytes", max_key_bytes),
+                    R"(add "key" with any text that is unique to this submission)"};
+    }
+}
+
+void Submissions::reserve(const Client& client, const std::string& key, const Then<job::BatchId>& then) {
+    check_submitter(client, key);
+    context_.coordinator.ask(Propose{store::Reserve{client.caller.name, key}},
+                             or_fail(then, [then](const Propose::Reply& reply) { then(reply.answer); }));
+}
+
+// An upload is out of the map while a thread works on it, so a request out of turn finds nothing.
+std::shared_ptr<Submissions::Upload> Submissions::take_upload(const UploadId& id, std::uint64_t parts) {
+    auto found = uploads_.extract(id);
+    if (parts == 0) return std::make_shared<Upload>(Upload{{context_.environment.blob_files(), max_input_files}});
+    if (found.empty() || found.mapped()->parts != parts) throw broken_upload();
+    return std::move(found.mapped());
+}
+
+void Submissions::upload(const Client& client, api::Upload request, const Then<Done>& then) {
+    check_submitter(client, request.key);
+    const UploadId id{client.user.uid, request.key};
+    const auto upload = take_upload(id, request.offset);
+    const auto own = [&](const auto& other) { return other.first.first == id.first; };
+    if (request.offset == 0 && static_cast<std::size_t>(std::ranges::count_if(uploads_, own)) >= max_open_uploads) {
+        throw Error{"you have too many unfinished uploads", "submit them, or try again in ten minutes", "busy"};
+    }
+    auto work = [upload, parts = std::move(request.parts)] {
+        for (const api::UploadPart& part : parts) add_part(upload->writer, part);
+        upload->parts += parts.size();
+        return Done{};
+    };
+    in_background(context_.environment, Threads::files, std::move(work), or_fail(then, [this, id, upload, then](Done) {
+        upload->touched_at = context_.now();
+        uploads_[id] = upload;
+        then(Done{});
+    }));
+}
+
+void Submissions::submit(const Client& client, api::Submit request, const Then<api::Submit::Reply>& then) {
+    check_submitter(client, request.key);
+    const auto upload = take_upload({client.user.uid, request.key}, request.uploaded);
+    if (upload->writer.in_file()) throw broken_upload();
+    const auto draft = std::make_shared<Draft>(Draft{client, std::move(request), then});
+
+    const auto check = [draft, upload] {
+        job::Batch& batch = draft->description.batch;
+        draft->delivers = draft->request.batch.has_value();
+        batch = draft->delivers ? std::move(*draft->request.batch) : command_batch(draft->request, upload->writer);
+        job::check_batch(batch);
+        draft->reply.warnings = job::check_support(batch);
+        draft->inputs = upload->writer.finish();
+        return Done{};
+    };
+    const auto numbered = or_fail(then, [this, draft](job::BatchId id) {
+        draft->reply.cluster = id;
+        describe(draft);
+    });
+    in_background(context_.environment, Threads::files, check,
+                  or_fail(then, [this, draft, numbered](Done) { reserve(draft->client, draft->request.key, numbered); }));
+}
+
+void Submissions::describe(const DraftPtr& draft) {
+    const auto work = [draft] {
+        draft->description = job::describe(std::move(draft->description.batch), draft->reply.cluster, draft->client.caller.name);
+        draft->encoded = encode(draft->description);
+        draft->digest = hash_of(draft->encoded + encode(draft->inputs.set));
+        return Done{};
+    };
+    in_background(context_.environment, Threads::files, work, or_fail(draft->then, [this, draft](Done) { make_safe(draft); }));
+}
+
+void Submissions::make_safe(const DraftPtr& draft) {
+    const job::BatchId id = draft->reply.cluster;
+    const auto secured = [this, draft, id, blobs = cache_.adopt(draft->inputs.blobs)](store::FileSet set) {
+        if (set.holders.size() == 1) {
+            draft->reply.warnings.emplace_back("no other machine is up to keep a second copy of the inputs; one is made when there is");
+        }
+        draft->inputs = {std::move(set)};
+        if (!draft->delivers) return propose(draft, 0);
+        home_.record(id, draft->digest, draft->client.user, draft->description.batch, [this, draft] { propose(draft, 0); });
+    };
+    keeper_.secure(store::submission_pin(id), draft->inputs.set, no_node, or_fail(draft->then, secured));
+}
+
+void Submissions::propose(const DraftPtr& draft, std::uint32_t part) {
+    const store::Stage stage{draft->reply.cluster, draft->digest, part, draft->encoded.substr(part * part_bytes, part_bytes)};
+    if ((part + 1) * part_bytes < draft->encoded.size()) {
+        return context_.coordinator.ask(Propose{stage}, or_fail(draft->then, [this, draft, part](const Propose::Reply&) {
+                                            propose(draft, part + 1);
+                                        }));
+    }
+    const auto failed = [draft](Error error) {
+        if (error.code == "unavailable") {
+            error.cure += fmt::format("; batch {0} may have been accepted all the same, so check `grid jobs {0}` before you submit again",
+                                      draft->reply.cluster);
+        }
+        draft->then(std::move(error));
+    };
+    context_.coordinator.ask(Propose{store::Accept{stage, context_.self, draft->delivers, draft->inputs.set}},
+                             or_fail(failed, [draft](const Propose::Reply& accepted) {
+                                 draft->reply.jobs = static_cast<job::Proc>(accepted.answer);
+                                 if (!accepted.warning.empty()) draft->reply.warnings.push_back(accepted.warning);
+                                 draft->then(draft->reply);
+                             }));
+}
+
+}  // namespace grid::node

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "node/home/home.hpp"
+#include "node/service/client.hpp"
+#include "node/transfer/keeper.hpp"
+
+namespace grid::node {
+
+// Takes a batch from its first uploaded byte to its acceptance. Each function may throw Error.
+class Submissions {
+public:
+    Submissions(Context& context, BlobCache& cache, Keeper& keeper, Home& home);
+
+    void reserve(const Client& client, const std::string& key, const Then<job::BatchId>& then);
+    void upload(const Client& client, api::Upload request, const Then<Done>& then);
+    void submit(const Client& client, api::Submit request, const Then<api::Submit::Reply>& then);
+
+private:
+    struct Upload;
+    struct Draft;
+    using DraftPtr = std::shared_ptr<Draft>;
+    using UploadId = std::pair<std::uint32_t, std::string>;
+
+    void check_submitter(const Client& client, const std::string& key) const;
+    std::shared_ptr<Upload> take_upload(const UploadId& id, std::uint64_t parts);
+    void describe(const DraftPtr& draft);
+    void make_safe(const DraftPtr& draft);
+    void propose(const DraftPtr& draft, std::uint32_t part);
+
+    Context& context_;
+    BlobCache& cache_;
+    Keeper& keeper_;
+    Home& home_;
+    std::map<UploadId, std::shared_ptr<Upload>> uploads_;
+};
+
+}  // namespace grid::node

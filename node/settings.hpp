@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "job/batch.hpp"
+
+namespace grid::node {
+
+// A node's own settings: what `grid up` was told, kept in node.toml.
+struct Settings {
+    using Typed = std::map<std::string, std::string>;
+
+    std::string name;
+    std::string listen;
+    std::map<std::string, std::string> values;  // as typed, and checked
+    job::Attributes attributes;                 // the machine's custom ones, each a literal
+
+    // Takes what follows --set and --attr; an empty value restores the default. Throws Error.
+    void merge(const Typed& settings, const Typed& typed_attributes);
+
+    std::optional<std::int64_t> cpus() const;
+    std::optional<std::uint64_t> size(const std::string& key) const;
+    std::string zone() const;
+};
+
+}  // namespace grid::node

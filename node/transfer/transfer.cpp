@@ -1,0 +1,201 @@
+#include "node/transfer/transfer.hpp"
+
+namespace grid::node {
+namespace {
+
+// Bounds the memory that chunks on their way take.
+constexpr int credits = 32;
+// Only the oldest downloads are looked at, so ten thousand small files cost no more each than ten.
+constexpr int downloads_at_once = 64;
+constexpr std::size_t remembered_askers = 8;
+constexpr std::size_t remembered_blobs = 256;
+
+// A whole chunk may share a slow link with many others. Gossip ends the wait for a dead peer sooner.
+Millis timeout_for(std::uint64_t bytes) { return 2s + Millis{28'000 * bytes / store::chunk_bytes}; }
+
+}  // namespace
+
+struct Transfer::Chunk {
+    std::optional<Bytes> data;
+    Progress progress;
+    GRID_FIELDS(data, progress)
+};
+
+struct Transfer::GetChunk {
+    static constexpr std::string_view kind = "chunk";
+    Hash blob{};
+    std::uint32_t chunk = 0;
+    GRID_FIELDS(blob, chunk)
+    using Reply = Chunk;
+};
+
+// One call of fetch().
+struct Transfer::Wish {
+    store::Blobs blobs;
+    std::size_t missing = 0;
+    Then<store::Blobs> then;  // empty once called
+};
+
+Transfer::Transfer(Context& context, BlobCache& cache) : context_(context), cache_(cache) {
+    context.calls.serve<GetChunk>(
+        [this](NodeId from, const GetChunk& request, const Then<Chunk>& then) { serve(from, request, then); },
+        gossip::Lane::bulk);
+}
+
+void Transfer::fetch(const std::vector<store::Blob>& blobs, const std::vector<NodeId>& holders, Then<store::Blobs> then) {
+    std::vector<NodeId> sources = holders;
+    std::erase_if(sources, [&](NodeId node) { return node == context_.self || !context_.view.alive(node); });
+    if (sources.empty()) sources = holders;  // gossip may be wrong
+
+    const auto wish = std::make_shared<Wish>();
+    for (const store::Blob& blob : blobs) {
+        if (blob.size == 0 || blob.chunks.size() != (blob.size - 1) / store::chunk_bytes + 1) {
+            return then(Error{"a manifest is damaged", "submit the job again"});
+        }
+        const Hash id = blob.id();
+        const auto [entry, is_new] = wish->blobs.try_emplace(id, cache_.find(id));
+        if (entry->second || !is_new) continue;
+        if (!incoming_.contains(id)) {
+            queue_.push_back(std::make_shared<Incoming>(
+                Incoming{id, {blob, context_.environment.blob_files().create()},
+                         Download(blob.chunks.size(), {}, context_.self, context_.random())}));
+            incoming_[id] = std::prev(queue_.end());
+        }
+        Incoming& incoming = **incoming_[id];
+        for (const NodeId source : sources) incoming.plan.add_source(source, true);
+        incoming.wishes.push_back(wish);
+        ++wish->missing;
+    }
+    if (wish->missing == 0) return then(std::move(wish->blobs));
+    wish->then = std::move(then);
+    pump();
+}
+
+void Transfer::open(const store::FileSet& set, Then<ManifestPtr> then) {
+    if (!set.listing) return then(ManifestPtr(std::make_shared<store::Manifest>(set.manifest)));
+    const Hash id = set.listing->id();
+    std::erase_if(listings_, [](const auto& listing) { return listing.second.expired(); });
+    if (const auto known = listings_.find(id); known != listings_.end()) return then(known->second.lock());
+
+    const auto decoded = [this, id, then](const ManifestPtr& manifest) {
+        listings_[id] = last_listing_ = manifest;
+        then(manifest);
+    };
+    fetch({*set.listing}, set.holders, or_fail(then, [this, id, then, decoded, size = set.listing->size](store::Blobs blobs) {
+        const auto work = [&files = context_.environment.blob_files(), file = blobs.at(id), size] {
+            return ManifestPtr(std::make_shared<store::Manifest>(decode<store::Manifest>(files.read(*file, 0, size))));
+        };
+        in_background(context_.environment, Threads::files, work, or_fail(then, decoded));
+    }));
+}
+
+void Transfer::read(const store::File& file, const std::vector<NodeId>& holders, std::uint64_t offset,
+                    std::size_t count, Then<std::string> then) {
+    if (offset >= file.size()) return then(std::string());
+    if (!file.blob) return then(file.data.substr(offset, count));
+    fetch({*file.blob}, holders, or_fail(then, [this, offset, count, then](const store::Blobs& blobs) {
+        const auto work = [&files = context_.environment.blob_files(), handle = blobs.begin()->second, offset, count] {
+            return files.read(*handle, offset, count);
+        };
+        in_background(context_.environment, Threads::files, work, then);
+    }));
+}
+
+void Transfer::pump() {
+    std::vector<std::shared_ptr<Incoming>> over;
+    int looked_at = 0;
+    for (auto at = queue_.begin(); at != queue_.end() && looked_at < downloads_at_once;) {
+        Download& plan = (*at)->plan;
+        if (plan.complete() || plan.hopeless() || (*at)->disk_error) {
+            over.push_back(*at);
+            incoming_.erase((*at)->id);
+            at = queue_.erase(at);
+            continue;
+        }
+        while (in_flight_ < credits) {
+            const auto ask = plan.next(context_.now());
+            if (!ask) break;
+            request(*at, *ask);
+        }
+        ++at;
+        ++looked_at;
+    }
+    for (const auto& incoming : over) conclude(*incoming);
+}
+
+void Transfer::request(const std::shared_ptr<Incoming>& incoming, Download::Ask ask) {
+    ++in_flight_;
+    const GetChunk get{incoming->id, static_cast<std::uint32_t>(ask.chunk)};
+    const Millis timeout = timeout_for(incoming->content.blob.chunk_size(ask.chunk));
+    context_.calls.call(ask.from, get, timeout, [this, incoming, ask](Result<Chunk> chunk) {
+        if (chunk && chunk->data) return store_chunk(incoming, ask, std::move(*chunk));
+        chunk ? incoming->plan.absent(ask, chunk->progress, context_.now()) : incoming->plan.failed(ask, context_.now());
+        credit_returned();
+    });
+}
+
+void Transfer::store_chunk(const std::shared_ptr<Incoming>& incoming, Download::Ask ask, Chunk chunk) {
+    auto check_and_write = [&files = context_.environment.blob_files(), file = incoming->content.file, ask,
+                            hash = incoming->content.blob.chunks[ask.chunk], data = std::move(*chunk.data)] {
+        if (hash_of(data) != hash) return false;
+        files.write(*file, ask.chunk * store::chunk_bytes, data);
+        return true;
+    };
+    const auto written = [this, incoming, ask, progress = std::move(chunk.progress)](Result<bool> sound) {
+        if (!sound) {
+            incoming->disk_error = sound.error();
+        } else if (*sound) {
+            incoming->plan.stored(ask, progress);
+        } else {
+            context_.log(context_.view.roster().name_of(ask.from) + " sent a damaged chunk; asking again");
+            incoming->plan.failed(ask, context_.now());
+        }
+        credit_returned();
+    };
+    in_background(context_.environment, Threads::files, std::move(check_and_write), written);
+}
+
+void Transfer::credit_returned() {
+    --in_flight_;
+    pump();
+}
+
+void Transfer::conclude(const Incoming& incoming) {
+    const store::BlobHandle file = incoming.plan.complete() ? cache_.adopt(incoming.content) : nullptr;
+    for (const auto& wish : incoming.wishes) {
+        if (!wish->then) continue;
+        wish->blobs[incoming.id] = file;
+        if (!file) {
+            std::exchange(wish->then, {})(incoming.disk_error.value_or(
+                Error{"no machine that answers has a sound copy of the files",
+                      "see `grid status`, and start the nodes that are down", "unavailable"}));
+        } else if (--wish->missing == 0) {
+            std::exchange(wish->then, {})(std::move(wish->blobs));
+        }
+    }
+}
+
+void Transfer::serve(NodeId from, const GetChunk& request, const Then<Chunk>& then) {
+    store::BlobHandle file = cache_.find(request.blob);
+    Progress progress{.whole = file != nullptr};
+    if (const auto found = incoming_.find(request.blob); !file && found != incoming_.end()) {
+        const Incoming& incoming = **found->second;
+        progress.chunks = incoming.plan.chunks();
+        if (request.chunk < progress.chunks.size() && progress.chunks[request.chunk]) file = incoming.content.file;
+    }
+    if (!file) return then(Chunk{.progress = progress});
+
+    if (askers_.size() >= remembered_blobs) askers_.clear();
+    auto& askers = askers_[request.blob];
+    std::erase(askers, from);
+    progress.others = askers;
+    askers.insert(askers.begin(), from);
+    askers.resize(std::min(askers.size(), remembered_askers));
+
+    const auto work = [&files = context_.environment.blob_files(), file, progress, chunk = request.chunk] {
+        return Chunk{files.read(*file, chunk * store::chunk_bytes, store::chunk_bytes), progress};
+    };
+    in_background(context_.environment, Threads::files, work, then);
+}
+
+}  // namespace grid::node

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <list>
+
+#include "node/transfer/blob_cache.hpp"
+#include "node/transfer/download.hpp"
+
+namespace grid::node {
+
+using ManifestPtr = std::shared_ptr<const store::Manifest>;
+
+// Moves blobs between peers. The receiver asks for each chunk, so its requests are the credits.
+class Transfer {
+public:
+    Transfer(Context& context, BlobCache& cache);
+
+    // Brings the blobs into the cache. Fails if no holder can supply one, or this disk cannot take it.
+    void fetch(const std::vector<store::Blob>& blobs, const std::vector<NodeId>& holders, Then<store::Blobs> then);
+    void open(const store::FileSet& set, Then<ManifestPtr> then);
+    // Part of a file's content, fetched if need be.
+    void read(const store::File& file, const std::vector<NodeId>& holders, std::uint64_t offset, std::size_t count,
+              Then<std::string> then);
+    void tick() { pump(); }
+
+private:
+    struct GetChunk;
+    struct Chunk;
+    struct Wish;
+    struct Incoming {
+        Hash id;
+        store::NewBlob content;
+        Download plan;
+        std::vector<std::shared_ptr<Wish>> wishes;
+        std::optional<Error> disk_error;
+    };
+    using Queue = std::list<std::shared_ptr<Incoming>>;
+
+    void pump();
+    void request(const std::shared_ptr<Incoming>& incoming, Download::Ask ask);
+    void store_chunk(const std::shared_ptr<Incoming>& incoming, Download::Ask ask, Chunk chunk);
+    void credit_returned();
+    void conclude(const Incoming& incoming);
+    void serve(NodeId from, const GetChunk& request, const Then<Chunk>& then);
+
+    Context& context_;
+    BlobCache& cache_;
+    Queue queue_;
+    std::map<Hash, Queue::iterator> incoming_;
+    int in_flight_ = 0;
+    std::map<Hash, std::vector<NodeId>> askers_;
+    std::map<Hash, std::weak_ptr<const store::Manifest>> listings_;
+    ManifestPtr last_listing_;  // kept decoded between one job of a batch and the next
+};
+
+}  // namespace grid::node

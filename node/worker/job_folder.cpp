@@ -1,0 +1,155 @@
+#include "node/worker/job_folder.hpp"
+
+#include <fcntl.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "base/file.hpp"
+
+namespace grid::node {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t max_depth = 100;
+// Python leaves this beside any module that it imports.
+constexpr std::string_view never_returned = "__pycache__";
+
+void copy_blob(const std::string& source, const Fd& target, std::uint64_t size, const std::string& name) {
+    const Fd from = open_file(source, O_RDONLY);
+    while (size > 0) {
+        const ssize_t copied = sendfile(target.get(), from.get(), nullptr, size);
+        if (copied == 0) errno = EIO;
+        if (copied <= 0) throw os_error("copy the input " + name);
+        size -= static_cast<std::uint64_t>(copied);
+    }
+}
+
+class Collector {
+public:
+    Collector(const Setup& setup, const launcher::AttemptPaths& paths, store::ManifestWriter& result)
+        : setup_(setup), root_(fs::canonical(paths.job)), result_(result) {
+        add_file(paths.stdout_file, std::string(store::result_stdout), 0644);
+        add_file(paths.stderr_file, std::string(store::result_stderr), 0644);
+    }
+
+    Findings collect() {
+        unlock(root_, S_IRUSR | S_IXUSR);
+        if (!setup_.outputs.declared) add_contents(root_, "", 0);
+        for (const std::string& declared : setup_.outputs.declared.value_or(std::vector<std::string>{})) {
+            std::error_code absent;
+            const fs::path path = fs::canonical(root_ / declared, absent);
+            const std::string name = setup_.outputs.returned_name(declared);
+            if (absent || !is_inside(path) || (name.empty() && !fs::is_directory(path))) {
+                findings_.missing.push_back(declared);
+            } else {
+                name.empty() ? add_contents(path, "", 0) : add(path, name, 0);
+            }
+        }
+        return std::move(findings_);
+    }
+
+private:
+    bool is_inside(const fs::path& path) const { return std::ranges::mismatch(root_, path).in1 == root_.end(); }
+
+    // A node that is not root owns the job's files, but is bound by their modes.
+    static void unlock(const fs::path& path, mode_t bits) {
+        if (geteuid() != 0) fs::permissions(path, static_cast<fs::perms>(bits), fs::perm_options::add);
+    }
+
+    void add_contents(const fs::path& folder, const std::string& prefix, std::size_t depth) {
+        if (depth > max_depth) {
+            throw Error{fmt::format("the job's folders are nested more than {} deep", max_depth),
+                        "name what to return in transfer_output_files", "too_large"};
+        }
+        for (const auto& entry : fs::directory_iterator(folder)) {
+            const std::string name = entry.path().filename();
+            if (setup_.outputs.declared || name != never_returned) add(entry.path(), prefix + name, depth);
+        }
+    }
+
+    void add(const fs::path& found, const std::string& name, std::size_t depth) {
+        // A link counts as the file that it names, if that is the job's. One to a folder could loop.
+        std::error_code broken;
+        const bool is_link = fs::is_symlink(found);
+        const fs::path path = is_link ? fs::canonical(found, broken) : found;
+        struct stat status {};
+        const bool reachable = !broken && is_inside(path) && lstat(path.c_str(), &status) == 0;
+        const store::File* input = setup_.outputs.declared ? nullptr : setup_.inputs.find(name);
+        const std::string returned = fmt::format("{}/{}", store::result_folder, name);
+
+        if (reachable && S_ISDIR(status.st_mode) && !is_link) {
+            if (input == nullptr) result_.add_folder(returned, status.st_mode);
+            unlock(path, S_IRUSR | S_IXUSR);
+            add_contents(path, name + '/', depth + 1);
+        } else if (!reachable || !S_ISREG(status.st_mode)) {
+            findings_.skipped.push_back(name);
+        } else if (input == nullptr || changed(*input, status)) {
+            unlock(path, S_IRUSR);
+            check_room(name, static_cast<std::uint64_t>(status.st_size));
+            add_file(path, returned, status.st_mode);
+        }
+    }
+
+    bool changed(const store::File& input, const struct stat& status) const {
+        const bool untouched = status.st_mtim.tv_sec == setup_.stamp.count() && status.st_mtim.tv_nsec == 0 &&
+                               static_cast<std::uint64_t>(status.st_size) == input.size();
+        return !untouched && !is_mounted(input);
+    }
+
+    // A sparse file would otherwise fill one machine's disk after another.
+    void check_room(const std::string& name, std::uint64_t size) const {
+        if (size < gib || size < fs::space(root_).available) return;
+        throw Error{fmt::format("the output {} is {}, more than the machine has room to keep", printable(name), format_size(size)),
+                    "write less, or ask for twice its size with request_disk", "too_large"};
+    }
+
+    void add_file(const std::string& path, std::string name, std::uint32_t mode) {
+        const Fd file = open_file(path, O_RDONLY | O_NOFOLLOW);
+        result_.begin_file(std::move(name), mode);
+        std::string piece;
+        do {
+            piece = read_up_to(file, store::chunk_bytes, path);
+            result_.append(piece);
+        } while (piece.size() == store::chunk_bytes);
+        result_.end_file();
+    }
+
+    const Setup& setup_;
+    fs::path root_;
+    store::ManifestWriter& result_;
+    Findings findings_;
+};
+
+}  // namespace
+
+void place_inputs(const Setup& setup, const store::DiskBlobFiles& blobs, const std::string& job_folder, uid_t uid, gid_t gid) {
+    const std::array<timespec, 2> times{{{setup.stamp.count(), 0}, {setup.stamp.count(), 0}}};
+    for (const store::File& input : setup.inputs.files) {
+        if (is_mounted(input)) continue;
+        const std::string path = job_folder + '/' + input.path;
+        if (input.folder && mkdir(path.c_str(), 0700) != 0) throw os_error("make " + path);
+        const Fd file = open_file(path, input.folder ? O_RDONLY | O_DIRECTORY : O_WRONLY | O_CREAT | O_EXCL);
+        if (input.blob) copy_blob(blobs.path(*setup.blobs.at(input.blob->id())), file, input.size(), input.path);
+        write_all(file, input.data, path);
+        const mode_t mode = (input.mode & 0777U) | (input.folder ? S_IRWXU : S_IRUSR);
+        if (fchown(file.get(), uid, gid) != 0 || fchmod(file.get(), mode) != 0 || futimens(file.get(), times.data()) != 0) {
+            throw os_error("hand over " + path);
+        }
+    }
+}
+
+Findings collect_outputs(const Setup& setup, const launcher::AttemptPaths& paths, store::ManifestWriter& result) {
+    try {
+        return Collector(setup, paths, result).collect();
+    } catch (const fs::filesystem_error& error) {
+        if (error.code() != std::errc::filename_too_long) throw;
+        throw Error{"the job made a file whose path is too long to return", "name what to return in transfer_output_files"};
+    }
+}
+
+}  // namespace grid::node

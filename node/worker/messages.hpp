@@ -1,0 +1,68 @@
+#pragma once
+
+// Between a worker and the coordinator, and from any node to a worker.
+
+#include "store/queue/model.hpp"
+
+namespace grid::node {
+
+struct Assignment {
+    store::AttemptId id;
+    std::uint32_t ordinal = 0;
+    bool started = false;  // the log says so: a worker that knows nothing of it has lost it
+    bool ahead = false;    // beyond what the machine has free, to follow a short job without a round trip
+    job::Resources resources;
+    job::Attributes attributes;
+    store::FileSet inputs;
+    std::string owner;
+    std::uint32_t uid = 0;
+    NodeId home = no_node;
+    Millis submitted_at{};
+    GRID_FIELDS(id, ordinal, started, ahead, resources, attributes, inputs, owner, uid, home, submitted_at)
+};
+
+struct Orders {
+    static constexpr std::string_view kind = "orders";
+    std::vector<Assignment> assigned;
+    std::vector<store::AttemptId> over;  // committed or superseded: stop them and forget them
+    GRID_FIELDS(assigned, over)
+};
+
+// With neither an outcome nor a hold, the job goes back into the queue.
+struct Ending {
+    store::AttemptId id;
+    bool started = false;
+    std::optional<store::Outcome> outcome;
+    std::optional<store::Reason> hold;
+    std::string reason;
+    bool returned = false;       // it never started
+    bool machine_fault = false;  // this machine should rest
+    GRID_FIELDS(id, started, outcome, hold, reason, returned, machine_fault)
+};
+
+struct Report {
+    static constexpr std::string_view kind = "report";
+    std::vector<store::AttemptId> started;
+    std::vector<Ending> ended;
+    // In a renewal: every attempt that the worker has, and those that it found running when it started.
+    std::optional<std::vector<store::AttemptId>> holding;
+    std::vector<store::AttemptId> unclaimed;
+    GRID_FIELDS(started, ended, holding, unclaimed)
+};
+
+inline Millis renewal_period(Millis lease) { return std::min<Millis>(2s, lease / 4); }
+
+inline constexpr std::size_t log_page_bytes = 1 * mib;
+
+// The output of an attempt that runs. The answer is empty if no more will come from this worker.
+struct ReadLog {
+    static constexpr std::string_view kind = "log";
+    store::AttemptId id;
+    bool errors = false;
+    std::uint64_t offset = 0;
+    Millis park{};  // how long to wait for some
+    GRID_FIELDS(id, errors, offset, park)
+    using Reply = std::optional<Bytes>;
+};
+
+}  // namespace grid::node

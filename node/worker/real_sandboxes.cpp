@@ -1,0 +1,109 @@
+#include "node/worker/real_sandboxes.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/file.hpp"
+#include "base/process.hpp"
+#include "node/worker/job_folder.hpp"
+#include "store/pool/pool.hpp"
+
+namespace grid::node {
+namespace {
+
+constexpr Millis longest_shutdown = 10s;
+
+// Only root can give a job the uid that the pool set aside.
+uid_t usable_uid(uid_t wanted) { return geteuid() == 0 ? wanted : geteuid(); }
+gid_t usable_gid(gid_t wanted) { return geteuid() == 0 ? wanted : getegid(); }
+
+}  // namespace
+
+RealSandboxes::RealSandboxes(gossip::Loop& loop, std::string node_folder, const std::string& state_folder,
+                             store::DiskBlobFiles& blobs, std::function<void(const launcher::Event&)> on_event)
+    : loop_(loop),
+      node_folder_(std::move(node_folder)),
+      launcher_folder_(state_folder + "/launcher"),
+      attempts_folder_(state_folder + "/attempts"),
+      blobs_(blobs),
+      on_event_(std::move(on_event)) {
+    connect();
+    for (const auto& [name, exit] : launcher_->inherited()) {
+        if (!exit) running_.insert(name);
+    }
+    std::filesystem::create_directories(attempts_folder_);
+    for (const auto& entry : std::filesystem::directory_iterator(attempts_folder_)) {
+        if (!launcher_->inherited().contains(entry.path().filename())) launcher::remove_folder(entry.path());
+    }
+}
+
+void RealSandboxes::connect() {
+    watch_ = {};
+    launcher_.reset();
+    launcher_ = std::make_unique<launcher::Client>(launcher_folder_);
+    watch_ = loop_.watch(launcher_->fd(), [this] { read_events(); });
+}
+
+void RealSandboxes::read_events() {
+    std::vector<launcher::Event> events;
+    try {
+        events = launcher_->read();
+    } catch (const Error& gone) {
+        connect();
+        for (const std::string& name : running_) {
+            events.emplace_back(launcher::Exited{name, {.failure = gone.message, .machine_fault = true}});
+        }
+    }
+    for (const launcher::Event& event : events) {
+        if (const auto* exited = std::get_if<launcher::Exited>(&event)) running_.erase(exited->name);
+        on_event_(event);
+    }
+}
+
+std::optional<Error> RealSandboxes::probe() const {
+    return launcher::probe(folder_of("probe"), usable_uid(store::first_job_uid), usable_gid(store::first_job_uid));
+}
+
+void RealSandboxes::shut_down() {
+    watch_ = {};
+    const pid_t pid = launcher_->launcher_pid();
+    launcher_->stop();
+    await_exit(pid, longest_shutdown);
+}
+
+bool RealSandboxes::has_program(const std::string& path) { return access(path.c_str(), X_OK) == 0; }
+
+void RealSandboxes::start(const Setup& setup) {
+    launcher::Launch launch = setup.launch;
+    launch.folder = folder_of(launch.name);
+    launch.uid = usable_uid(launch.uid);
+    launch.gid = usable_gid(launch.gid);
+    launch.hidden = {node_folder_};
+    for (const store::File& input : setup.inputs.files) {
+        if (is_mounted(input)) launch.mounts.push_back({blobs_.path(*setup.blobs.at(input.blob->id())), input.path});
+    }
+    launcher_->start(launch);
+    running_.insert(launch.name);
+}
+
+void RealSandboxes::prepare(const Setup& setup) {
+    const uid_t uid = usable_uid(setup.launch.uid);
+    const gid_t gid = usable_gid(setup.launch.gid);
+    place_inputs(setup, blobs_, launcher::prepare_folder(folder_of(setup.launch.name), uid, gid).job, uid, gid);
+}
+
+Findings RealSandboxes::collect(const Setup& setup, store::ManifestWriter& result) {
+    return collect_outputs(setup, launcher::AttemptPaths(folder_of(setup.launch.name)), result);
+}
+
+std::string RealSandboxes::read_log(const std::string& name, bool errors, std::uint64_t offset, std::size_t count) {
+    const launcher::AttemptPaths paths(folder_of(name));
+    const std::string& path = errors ? paths.stderr_file : paths.stdout_file;
+    return read_at(open_file(path, O_RDONLY), offset, count, path);
+}
+
+void RealSandboxes::remove(const std::string& name) { launcher::remove_folder(folder_of(name)); }
+
+}  // namespace grid::node

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <set>
+
+#include "gossip/loop.hpp"
+#include "node/launcher/client.hpp"
+#include "node/worker/sandboxes.hpp"
+
+namespace grid::node {
+
+// Sandboxes on this machine, through the launcher, which it starts again if that dies.
+class RealSandboxes final : public Sandboxes {
+public:
+    RealSandboxes(gossip::Loop& loop, std::string node_folder, const std::string& state_folder, store::DiskBlobFiles& blobs,
+                  std::function<void(const launcher::Event&)> on_event);
+
+    // Why no job can run here, if so.
+    std::optional<Error> probe() const;
+    void flush() { launcher_->flush(); }
+    // Ends every job, and the launcher.
+    void shut_down();
+
+    launcher::Jobs inherited() override { return launcher_->inherited(); }
+    bool has_program(const std::string& path) override;
+    void start(const Setup& setup) override;
+    void kill(const std::string& name) override { launcher_->kill(name); }
+    void forget(const std::string& name) override { launcher_->forget(name); }
+
+    void prepare(const Setup& setup) override;
+    Findings collect(const Setup& setup, store::ManifestWriter& result) override;
+    std::string read_log(const std::string& name, bool errors, std::uint64_t offset, std::size_t count) override;
+    void remove(const std::string& name) override;
+
+private:
+    void connect();
+    void read_events();
+    std::string folder_of(const std::string& name) const { return attempts_folder_ + '/' + name; }
+
+    gossip::Loop& loop_;
+    std::string node_folder_, launcher_folder_, attempts_folder_;
+    store::DiskBlobFiles& blobs_;
+    std::function<void(const launcher::Event&)> on_event_;
+    std::unique_ptr<launcher::Client> launcher_;
+    gossip::Watch watch_;
+    std::set<std::string> running_;
+};
+
+}  // namespace grid::node

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+
+#include "node/worker/setup.hpp"
+
+namespace grid::node {
+
+// What an attempt's folder held at its end, besides the files.
+struct Findings {
+    std::vector<std::string> missing;  // declared outputs
+    std::vector<std::string> skipped;  // links that lead outside, and files that are not plain
+};
+
+// The worker's hands: attempts' folders and the launcher. Starts and exits come back through Node::on_launcher.
+class Sandboxes {
+public:
+    virtual ~Sandboxes() = default;
+
+    // The attempts that an earlier run of this node left, with the Exit of those that have ended.
+    virtual std::map<std::string, std::optional<launcher::Exit>> inherited() = 0;
+    virtual bool has_program(const std::string& path) = 0;
+    virtual void start(const Setup& setup) = 0;
+    virtual void kill(const std::string& name) = 0;
+    virtual void forget(const std::string& name) = 0;
+
+    // These block, run on other threads, and throw Error: with the code "system" if the machine is at fault.
+    virtual void prepare(const Setup& setup) = 0;
+    virtual Findings collect(const Setup& setup, store::ManifestWriter& result) = 0;
+    virtual std::string read_log(const std::string& name, bool errors, std::uint64_t offset, std::size_t count) = 0;
+    virtual void remove(const std::string& name) = 0;
+};
+
+}  // namespace grid::node

@@ -1,0 +1,79 @@
+#include "store/blobs/manifest_writer.hpp"
+
+#include "base/codec.hpp"
+#include "base/text.hpp"
+
+namespace grid::store {
+namespace {
+
+// Inline content, with room for names.
+constexpr std::size_t max_logged_manifest_bytes = ManifestWriter::inline_bytes + 1 * kib;
+// Set-id and sticky bits never travel.
+constexpr std::uint32_t kept_mode_bits = 0777;
+
+}  // namespace
+
+void ManifestWriter::add_folder(std::string path, std::uint32_t mode) {
+    add({.path = std::move(path), .folder = true, .mode = mode});
+}
+
+void ManifestWriter::begin_file(std::string path, std::uint32_t mode) {
+    GRID_ASSERT(!open_);
+    open_ = File{.path = std::move(path), .mode = mode};
+}
+
+void ManifestWriter::append(std::string_view data) {
+    while (unwritten_.size() + data.size() >= chunk_bytes) {
+        const std::string_view rest = data.substr(0, chunk_bytes - unwritten_.size());
+        write_chunk(unwritten_.empty() ? rest : unwritten_.append(rest));
+        unwritten_.clear();
+        data.remove_prefix(rest.size());
+    }
+    unwritten_ += data;
+}
+
+void ManifestWriter::end_file() {
+    File file = *std::exchange(open_, std::nullopt);
+    if (!growing_.file && inlined_ + unwritten_.size() <= inline_bytes) {
+        inlined_ += unwritten_.size();
+        file.data = std::exchange(unwritten_, {});
+    } else {
+        file.blob = end_blob();
+    }
+    add(std::move(file));
+}
+
+NewFiles ManifestWriter::finish() {
+    GRID_ASSERT(!open_);
+    auto& files = result_.set.manifest.files;
+    std::ranges::stable_sort(files, {}, &File::path);
+    files.erase(std::ranges::unique(files, {}, &File::path).begin(), files.end());
+    if (const std::string listing = encode(result_.set.manifest); listing.size() > max_logged_manifest_bytes) {
+        append(listing);
+        result_.set = {.listing = end_blob()};
+    }
+    return std::move(result_);
+}
+
+void ManifestWriter::write_chunk(std::string_view data) {
+    if (!growing_.file) growing_.file = files_.create();
+    files_.write(*growing_.file, growing_.blob.size, data);
+    growing_.blob.size += data.size();
+    growing_.blob.chunks.push_back(hash_of(data));
+}
+
+Blob ManifestWriter::end_blob() {
+    if (!unwritten_.empty()) write_chunk(unwritten_);
+    unwritten_.clear();
+    return result_.blobs.emplace_back(std::exchange(growing_, {})).blob;
+}
+
+void ManifestWriter::add(File file) {
+    if (result_.set.manifest.files.size() >= max_files_) {
+        throw Error{fmt::format("there are more than {} files", max_files_), "pack them into an archive", "too_large"};
+    }
+    file.mode &= kept_mode_bits;
+    result_.set.manifest.files.push_back(std::move(file));
+}
+
+}  // namespace grid::store

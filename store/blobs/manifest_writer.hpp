@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+
+#include "store/blobs/blob_files.hpp"
+#include "store/blobs/manifest.hpp"
+
+namespace grid::store {
+
+// Blobs by id, kept for as long as this is.
+using Blobs = std::map<Hash, BlobHandle>;
+
+struct NewBlob {
+    Blob blob;
+    BlobHandle file;
+};
+
+struct NewFiles {
+    FileSet set;  // with no holders yet
+    std::vector<NewBlob> blobs;
+};
+
+// Turns a stream of files into blobs and their manifest. It hashes and writes, so it runs off the loop.
+class ManifestWriter {
+public:
+    // Content up to this much, all files together, rides in the manifest.
+    static constexpr std::size_t inline_bytes = 4 * kib;
+
+    ManifestWriter(BlobFiles& files, std::size_t max_files) : files_(files), max_files_(max_files) {}
+
+    void add_folder(std::string path, std::uint32_t mode);
+    void begin_file(std::string path, std::uint32_t mode);
+    void append(std::string_view data);
+    void end_file();
+    bool in_file() const { return open_.has_value(); }
+    // Of two entries with one path, the first is kept.
+    NewFiles finish();
+
+private:
+    void write_chunk(std::string_view data);
+    Blob end_blob();
+    void add(File file);
+
+    BlobFiles& files_;
+    std::size_t max_files_;
+    std::optional<File> open_;
+    NewBlob growing_;
+    std::string unwritten_;  // less than a chunk
+    std::size_t inlined_ = 0;
+    NewFiles result_;
+};
+
+}  // namespace grid::store

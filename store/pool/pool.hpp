@@ -1,0 +1,83 @@
+#pragma once
+
+// Who is in the pool, who may join it, its accounts and its settings.
+
+#include <optional>
+
+#include "base/hash.hpp"
+#include "store/pool/roster.hpp"
+#include "store/table.hpp"
+
+namespace grid::store {
+
+struct Found {
+    Bytes pool;
+    Member founder;
+    GRID_FIELDS(pool, founder)
+};
+
+struct Invitation {
+    Hash secret_hash{};
+    Millis valid_for{};
+    std::uint32_t uses = 0;  // 0 for any number
+    Settings attributes;
+    Settings settings;
+    Millis made_at{};
+    std::uint32_t used = 0;
+    GRID_FIELDS(secret_hash, valid_for, uses, attributes, settings, made_at, used)
+};
+
+struct Join {
+    Hash secret_hash{};
+    Member member;
+    GRID_FIELDS(secret_hash, member)
+};
+
+// A member's new name or address.
+struct Move {
+    Member member;
+    GRID_FIELDS(member)
+};
+
+struct Configure {
+    Settings changes;
+    GRID_FIELDS(changes)
+};
+
+Hash hash_of_secret(std::string_view secret);
+
+Roster read_roster(const Table& table);
+// Throws Error unless the invitation exists and admits this member now.
+Invitation check_join(const Table& table, const Join& join, Millis time);
+// The uid that the pool set aside for an account's jobs.
+std::uint32_t job_uid(const Table& table, const std::string& account);
+
+// Above the ranges of distributions, LDAP and systemd, and below where signed uids break.
+inline constexpr std::uint32_t first_job_uid = 1'900'000'000;
+inline constexpr std::uint32_t job_uid_count = 10'000'000;
+
+// Applies the pool's commands of one log entry. Each throws Error before it has changed anything.
+class PoolWriter {
+public:
+    PoolWriter(Table& table, std::uint64_t index, Millis time) : table_(table), index_(index), time_(time) {}
+
+    void apply(const Found& command);
+    void apply(const Invitation& command);
+    void apply(const Join& command);
+    void apply(const Move& command);
+    void apply(const Configure& command);
+    void set_roles(const std::map<NodeId, Role>& roles);
+    void open_account(const std::string& name);
+
+    bool roster_changed() const { return roster_changed_; }
+
+private:
+    void save_roster(Roster roster);
+
+    Table& table_;
+    std::uint64_t index_;
+    Millis time_;
+    bool roster_changed_ = false;
+};
+
+}  // namespace grid::store

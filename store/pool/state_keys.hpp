@@ -1,0 +1,32 @@
+#pragma once
+
+namespace grid::store {
+
+// The first byte of each key in the replicated state, and what follows it. These are a stored format.
+enum class StateKey : char {
+    roster = 'N',
+    invitation = 'I',  // hash of its secret
+    account = 'A',     // name
+    counter = 'C',     // Counter
+
+    request_key = 'k',  // owner, key
+    reservation = 'v',  // batch
+    description = 'd',  // batch, digest, part
+    inputs = 'i',       // batch
+    batch = 'b',        // batch
+    unfinished = 'l',   // batch
+    span = 's',         // batch, last proc: a forward seek finds the span that holds a job
+    latest = 'j',       // batch, proc
+    earlier = 'a',      // batch, proc, attempt
+    active = 'r',       // batch, proc
+    event = 'e',        // number
+    outbox = 'o',       // batch, event number
+    undelivered = 'u',  // batch
+    history = 'h',      // ~event number: the latest comes first
+    answer = 'x',       // request
+    answer_order = 'y'  // serial number
+};
+
+enum class Counter { account, batch, event, answer, expired_reservation };
+
+}  // namespace grid::store

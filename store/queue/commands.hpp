@@ -1,0 +1,83 @@
+#pragma once
+
+// The decisions about jobs that the log records. Each is harmless to repeat.
+
+#include "store/queue/model.hpp"
+
+namespace grid::store {
+
+// Gives a submission its batch number; the same key always gets the same one.
+struct Reserve {
+    std::string owner;
+    std::string key;
+    GRID_FIELDS(owner, key)
+};
+
+// One piece of a description too long for a single entry.
+struct Stage {
+    BatchId batch = 0;
+    Hash digest{};
+    std::uint32_t part = 0;
+    Bytes data;
+    GRID_FIELDS(batch, digest, part, data)
+};
+
+struct Accept {
+    Stage last;
+    NodeId home = no_node;
+    bool delivers = false;
+    FileSet inputs;
+    GRID_FIELDS(last, home, delivers, inputs)
+};
+
+struct Assign {
+    JobId job;
+    std::vector<Placement> placements;
+    GRID_FIELDS(job, placements)
+};
+
+struct Start {
+    AttemptId attempt;
+    GRID_FIELDS(attempt)
+};
+
+struct Finish {
+    AttemptId attempt;
+    std::vector<Outcome> outcomes;
+    std::optional<Reason> hold;  // the job cannot count as done
+    GRID_FIELDS(attempt, outcomes, hold)
+};
+
+struct Requeue {
+    AttemptId attempt;
+    std::string reason;
+    bool returned = false;  // its worker knows that it never started
+    GRID_FIELDS(attempt, reason, returned)
+};
+
+enum class Verb : std::uint8_t { remove, hold, release };
+
+struct Act {
+    std::uint64_t request = 0;  // random; a repeat gets the first answer and changes nothing
+    Verb verb = Verb::remove;
+    Caller caller;
+    std::vector<job::Selector> jobs;
+    bool all = false;
+    std::string reason;
+    GRID_FIELDS(request, verb, caller, jobs, all, reason)
+};
+
+struct Delivered {
+    BatchId batch = 0;
+    EventNumber through = 0;
+    std::vector<std::pair<Proc, std::string>> notes;
+    GRID_FIELDS(batch, through, notes)
+};
+
+struct AddHolder {
+    PinId pin;
+    NodeId holder = no_node;
+    GRID_FIELDS(pin, holder)
+};
+
+}  // namespace grid::store

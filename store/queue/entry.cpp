@@ -1,0 +1,34 @@
+#include "store/queue/entry.hpp"
+
+#include "store/queue/queue_writer.hpp"
+
+namespace grid::store {
+
+Applied apply_entry(Table& state, std::uint64_t index, const Entry& entry) {
+    PoolWriter pool(state, index, entry.time);
+    QueueWriter queue(state, entry.time);
+    const auto apply = [&]<class T>(const T& command) -> std::uint64_t {
+        if constexpr (std::is_same_v<T, Reserve>) pool.open_account(command.owner);
+        if constexpr (requires { queue.apply(command); }) {
+            return queue.apply(command);
+        } else {
+            pool.apply(command);
+            return 0;
+        }
+    };
+    Applied applied;
+    for (const Command& command : entry.commands) {
+        try {
+            applied.answers.emplace_back(std::visit(apply, command));
+        } catch (const Error& refusal) {
+            // A failing disk is this replica's alone: going on would make it differ from the others.
+            if (refusal.code == "system") throw;
+            applied.answers.emplace_back(refusal);
+        }
+    }
+    applied.events = queue.finish();
+    applied.roster_changed = pool.roster_changed();
+    return applied;
+}
+
+}  // namespace grid::store

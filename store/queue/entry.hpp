@@ -1,0 +1,34 @@
+#pragma once
+
+// A log entry: decisions made together, and how they change the replicated state.
+
+#include <variant>
+
+#include "base/error.hpp"
+#include "store/pool/pool.hpp"
+#include "store/queue/commands.hpp"
+
+namespace grid::store {
+
+// Of everything that a node stores or sends to a peer.
+inline constexpr std::uint32_t format_level = 1;
+
+using Command = std::variant<Found, Invitation, Join, Move, Configure, Reserve, Stage, Accept, Assign, Start, Finish,
+                             Requeue, Act, Delivered, AddHolder>;
+
+struct Entry {
+    Millis time{};
+    std::vector<Command> commands;
+    GRID_FIELDS(time, commands)
+};
+
+struct Applied {
+    std::vector<Result<std::uint64_t>> answers;  // one for each command
+    std::vector<Event> events;
+    bool roster_changed = false;
+};
+
+// Depends on nothing but its arguments, so every replica comes to the same state.
+Applied apply_entry(Table& state, std::uint64_t index, const Entry& entry);
+
+}  // namespace grid::store

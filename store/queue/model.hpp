@@ -1,0 +1,156 @@
+#pragma once
+
+// What the pool remembers about jobs. Times are the coordinator's wall clock, as written into the log.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/hash.hpp"
+#include "base/node_id.hpp"
+#include "base/units.hpp"
+#include "job/description.hpp"
+#include "job/ids.hpp"
+#include "store/blobs/manifest.hpp"
+
+namespace grid::store {
+
+using job::BatchId;
+using job::JobId;
+using job::Proc;
+using EventNumber = std::uint64_t;
+
+// The fence: only a job's latest attempt, while it is active, can change the job.
+struct AttemptId {
+    JobId job;
+    std::uint32_t number = 0;  // from 1
+    auto operator<=>(const AttemptId&) const = default;
+    GRID_FIELDS(job, number)
+};
+
+// What a copy of some files is held for: an attempt's result or, with number 0, a batch's submission.
+using PinId = AttemptId;
+inline PinId submission_pin(BatchId batch) { return {.job = {.batch = batch}}; }
+
+struct Placement {
+    std::uint32_t rank = 0;
+    NodeId node = no_node;
+    job::Resources resources;
+    GRID_FIELDS(rank, node, resources)
+};
+
+// What one rank of an attempt left behind.
+struct Outcome {
+    std::int32_t exit_code = 0;
+    std::int32_t signal = 0;
+    Millis wall{}, user_cpu{}, system_cpu{};
+    std::uint64_t peak_memory_kb = 0;
+    FileSet files;
+    std::string note;
+    GRID_FIELDS(exit_code, signal, wall, user_cpu, system_cpu, peak_memory_kb, files, note)
+
+    bool succeeded() const { return exit_code == 0 && signal == 0; }
+};
+
+enum class Phase : std::uint8_t {
+    assigned,
+    started,
+    finished,  // its outcomes are committed
+    stopped,   // lost, held or removed before it finished
+    returned,  // given back by its worker without starting
+};
+
+struct Attempt {
+    std::uint32_t number = 0;
+    std::uint32_t ordinal = 0;  // as users count: returned attempts are left out
+    std::uint32_t starts = 0;   // of the job, up to and including this attempt
+    Phase phase = Phase::assigned;
+    std::vector<Placement> placements;
+    Millis started_at{}, ended_at{};
+    std::vector<Outcome> outcomes;  // by rank
+    EventNumber event = 0;          // the one that announced its outcomes
+    std::string delivery_note;
+    GRID_FIELDS(number, ordinal, starts, phase, placements, started_at, ended_at, outcomes, event, delivery_note)
+
+    bool active() const { return phase == Phase::assigned || phase == Phase::started; }
+};
+
+// Idle, held and removed jobs lie in spans. Any other job's state is that of its latest attempt.
+enum class JobState : std::uint8_t { idle, held, removed, active, completed };
+
+// HTCondor's HoldReasonCode.
+enum class HoldCode : std::uint8_t { none = 0, by_user = 1, cannot_start = 6, output = 12, input = 13, submitted = 15 };
+
+struct Reason {
+    std::string text;
+    HoldCode code = HoldCode::none;
+    GRID_FIELDS(text, code)
+};
+
+struct Span {
+    Proc first = 0, end = 0;
+    JobState state = JobState::idle;
+    Reason reason;
+    Millis since{};
+    EventNumber event = 0;  // the last that announced this state
+    GRID_FIELDS(first, end, state, reason, since, event)
+};
+
+struct Job {
+    JobState state = JobState::idle;
+    std::optional<Span> span;
+    std::optional<Attempt> attempt;  // the latest
+};
+
+struct BatchRecord {
+    std::string owner;
+    NodeId home = no_node;
+    bool delivers = false;  // to folders on its home; otherwise results wait in the pool
+    Hash digest{};          // of its description and inputs
+    Proc count = 0;
+    Millis submitted_at{};
+
+    Proc idle = 0, active = 0, held = 0, removed = 0, succeeded = 0, failed = 0;
+    EventNumber announced = 0;  // its last event that the home must hear of
+    EventNumber delivered = 0;  // and the last that the home has acted on
+    std::optional<Proc> first_failed;
+    std::optional<Proc> first_noted;
+    Proc noted = 0;  // jobs whose result came with a note
+    GRID_FIELDS(owner, home, delivers, digest, count, submitted_at, idle, active, held, removed, succeeded, failed,
+                announced, delivered, first_failed, first_noted, noted)
+
+    bool finished() const { return idle + active + held == 0; }
+};
+
+enum class EventKind : std::uint8_t { submitted, started, requeued, finished, held, released, removed };
+
+struct Event {
+    EventNumber number = 0;
+    EventKind kind = EventKind::submitted;
+    Millis time{};
+    BatchId batch = 0;
+    Proc first = 0, end = 0;
+    std::uint32_t attempt = 0;  // if it starts or ends one
+    Reason reason;
+    GRID_FIELDS(number, kind, time, batch, first, end, attempt, reason)
+
+    AttemptId attempt_id() const { return {{batch, first}, attempt}; }
+    bool ends_attempt() const { return attempt != 0 && kind != EventKind::started; }
+};
+
+// Jobs that ended together.
+struct HistoryEntry {
+    BatchId batch = 0;
+    Proc first = 0, end = 0;
+    std::string owner;
+    GRID_FIELDS(batch, first, end, owner)
+};
+
+// A pool account, as its node vouches for it.
+struct Caller {
+    std::string name;
+    bool admin = false;
+    GRID_FIELDS(name, admin)
+};
+
+}  // namespace grid::store

@@ -1,0 +1,163 @@
+#include "store/queue/queue.hpp"
+
+#include "store/pool/counter.hpp"
+
+namespace grid::store {
+namespace {
+
+Verdict keep(const FileSet& files) { return files.holders.size() == 1 ? Verdict::copy_again : Verdict::keep; }
+
+}  // namespace
+
+std::optional<BatchRecord> Queue::batch(BatchId id) const { return load<BatchRecord>(table_, key(StateKey::batch, id)); }
+
+BatchRecord Queue::batch_of(const job::Selector& selector) const {
+    const auto record = batch(selector.batch);
+    if (!record) {
+        throw Error{fmt::format("there is no batch {}", selector.batch),
+                    "`grid jobs` and `grid history` list the ids", "not_found"};
+    }
+    if (selector.proc && *selector.proc >= record->count) {
+        throw Error{fmt::format("there is no job {}", selector.text()),
+                    fmt::format("batch {0} has the jobs {0}.0 to {0}.{1}", selector.batch, record->count - 1),
+                    "not_found"};
+    }
+    return *record;
+}
+
+job::Description Queue::description(BatchId id, const Hash& digest) const {
+    std::string bytes;
+    const std::string prefix = key(StateKey::description, id, digest);
+    table_.scan(prefix, prefix, [&](std::string_view /*key*/, std::string_view part) {
+        bytes += part;
+        return true;
+    });
+    return decode<job::Description>(bytes);
+}
+
+FileSet Queue::inputs(BatchId id) const { return load<FileSet>(table_, key(StateKey::inputs, id)).value_or(FileSet{}); }
+
+Job Queue::job(JobId id) const {
+    Job found{.attempt = latest(id)};
+    if (auto holding = spans(id.batch, id.proc, id.proc + 1, 1); !holding.empty()) {
+        found.state = holding.front().state;
+        found.span = std::move(holding.front());
+    } else {
+        GRID_ASSERT(found.attempt.has_value());
+        found.state = found.attempt->active() ? JobState::active : JobState::completed;
+    }
+    return found;
+}
+
+std::optional<Attempt> Queue::latest(JobId id) const {
+    return load<Attempt>(table_, key(StateKey::latest, id.batch, id.proc));
+}
+
+std::optional<Attempt> Queue::attempt(AttemptId id) const {
+    if (auto last = latest(id.job); last && last->number == id.number) return last;
+    return load<Attempt>(table_, key(StateKey::earlier, id.job.batch, id.job.proc, id.number));
+}
+
+bool Queue::superseded(AttemptId id) const {
+    const auto found = attempt(id);
+    return found && !found->active();
+}
+
+std::vector<Span> Queue::spans(BatchId id, Proc first, Proc end, std::size_t limit) const {
+    std::vector<Span> found;
+    each<Span>(table_, key(StateKey::span, id), key(StateKey::span, id, first), [&](std::string_view, Span span) {
+        if (span.first >= end) return false;
+        span.first = std::max(span.first, first);
+        span.end = std::min(span.end, end);
+        found.push_back(std::move(span));
+        return found.size() < limit && found.back().end < end;
+    });
+    return found;
+}
+
+std::vector<Proc> Queue::active(BatchId id, Proc first, Proc end, std::size_t limit) const {
+    std::vector<Proc> found;
+    table_.scan(key(StateKey::active, id), key(StateKey::active, id, first), [&](std::string_view at, std::string_view) {
+        const auto proc = static_cast<Proc>(key_number(at, 1));
+        if (proc < end) found.push_back(proc);
+        return found.size() < limit && proc + 1 < end;
+    });
+    return found;
+}
+
+void Queue::each_unfinished(BatchId from, const std::function<bool(BatchId, std::string_view)>& visit) const {
+    table_.scan(key(StateKey::unfinished), key(StateKey::unfinished, from),
+                [&](std::string_view at, std::string_view owner) { return visit(key_number(at, 0), owner); });
+}
+
+std::vector<BatchId> Queue::undelivered() const {
+    std::vector<BatchId> found;
+    const std::string prefix = key(StateKey::undelivered);
+    table_.scan(prefix, prefix, [&](std::string_view at, std::string_view /*value*/) {
+        found.push_back(key_number(at, 0));
+        return true;
+    });
+    return found;
+}
+
+void Queue::each_in_outbox(BatchId id, EventNumber after, const std::function<bool(Event)>& visit) const {
+    each<Event>(table_, key(StateKey::outbox, id), key(StateKey::outbox, id, after + 1),
+                [&](std::string_view /*key*/, Event event) { return visit(std::move(event)); });
+}
+
+void Queue::each_in_history(EventNumber from,
+                            const std::function<bool(EventNumber, const HistoryEntry&)>& visit) const {
+    each<HistoryEntry>(table_, key(StateKey::history), key(StateKey::history, ~from),
+                       [&](std::string_view at, const HistoryEntry& entry) { return visit(~key_number(at, 0), entry); });
+}
+
+std::vector<Event> Queue::events(EventNumber after, std::size_t limit) const {
+    const EventNumber last = counted(table_, Counter::event);
+    if (after >= last) return {};
+    if (last - after > kept_events) {
+        throw Error{fmt::format("events up to {} are no longer kept", last - kept_events),
+                    "read the jobs' present state, then go on from that number", "not_found"};
+    }
+    std::vector<Event> found;
+    each<Event>(table_, key(StateKey::event), key(StateKey::event, after + 1), [&](std::string_view, Event event) {
+        found.push_back(std::move(event));
+        return found.size() < limit;
+    });
+    return found;
+}
+
+FileSet Queue::pinned(PinId pin) const {
+    if (pin.number == 0) return inputs(pin.job.batch);
+    const auto found = attempt(pin);
+    return found && !found->outcomes.empty() ? found->outcomes.front().files : FileSet{};
+}
+
+Verdict Queue::verdict(PinId pin, Millis now) const {
+    const BatchId id = pin.job.batch;
+    const auto record = batch(id);
+    if (!record) {
+        const bool may_come = id > counted(table_, Counter::batch) || table_.get(key(StateKey::reservation, id));
+        return may_come ? Verdict::keep : Verdict::release;
+    }
+    if (pin.number == 0) {
+        if (!record->finished()) return keep(inputs(id));
+        return record->delivered < record->announced ? Verdict::keep : Verdict::release;
+    }
+    const auto found = attempt(pin);
+    if (!found || found->active()) return Verdict::keep;
+    if (found->outcomes.empty()) return Verdict::release;
+    if (!record->delivers || record->delivered < found->event) return keep(found->outcomes.front().files);
+    return now - found->ended_at < logs_kept_for ? Verdict::keep_logs : Verdict::release;
+}
+
+std::pair<Proc, Proc> procs_of(const job::Selector& selector, const BatchRecord& batch) {
+    return selector.proc ? std::pair{*selector.proc, *selector.proc + 1} : std::pair{Proc{0}, batch.count};
+}
+
+void check_owner(const Caller& caller, BatchId id, const BatchRecord& batch) {
+    if (caller.admin || caller.name == batch.owner) return;
+    throw Error{fmt::format("batch {} belongs to {}, not to {}", id, batch.owner, caller.name),
+                "ask its owner or an administrator", "denied"};
+}
+
+}  // namespace grid::store

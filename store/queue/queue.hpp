@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+
+#include "store/queue/model.hpp"
+#include "store/table.hpp"
+
+namespace grid::store {
+
+enum class Verdict : std::uint8_t { keep, copy_again, keep_logs, release };
+
+// Reads the job queue. It lives in the table alone, so a replica starts at once whatever the backlog.
+class Queue {
+public:
+    explicit Queue(const Table& table) : table_(table) {}
+
+    std::optional<BatchRecord> batch(BatchId id) const;
+    // Throws Error if there is no such batch or job.
+    BatchRecord batch_of(const job::Selector& selector) const;
+    job::Description description(BatchId id, const Hash& digest) const;
+    FileSet inputs(BatchId id) const;
+
+    // Of a job that exists.
+    Job job(JobId id) const;
+    std::optional<Attempt> latest(JobId id) const;
+    std::optional<Attempt> attempt(AttemptId id) const;
+    // True once the attempt can never be the active one again. A stale replica errs only towards false.
+    bool superseded(AttemptId id) const;
+
+    // At most `limit` of the spans that overlap [first, end), cut to it.
+    std::vector<Span> spans(BatchId id, Proc first, Proc end, std::size_t limit = SIZE_MAX) const;
+    std::vector<Proc> active(BatchId id, Proc first, Proc end, std::size_t limit = SIZE_MAX) const;
+
+    // Visitors return false to stop.
+    void each_unfinished(BatchId from, const std::function<bool(BatchId, std::string_view owner)>& visit) const;
+    std::vector<BatchId> undelivered() const;
+    void each_in_outbox(BatchId id, EventNumber after, const std::function<bool(Event)>& visit) const;
+    // From the one numbered `from` back in time.
+    void each_in_history(EventNumber from, const std::function<bool(EventNumber, const HistoryEntry&)>& visit) const;
+    // Throws Error if some that follow `after` are no longer kept.
+    std::vector<Event> events(EventNumber after, std::size_t limit) const;
+
+    FileSet pinned(PinId pin) const;
+    // Whether a holder still needs its copy. Like superseded(), a release is final.
+    Verdict verdict(PinId pin, Millis now) const;
+
+    static constexpr EventNumber kept_events = 1'000'000;
+    // For `grid logs`, after delivery.
+    static constexpr Millis logs_kept_for = 30 * 24h;
+
+private:
+    const Table& table_;
+};
+
+// The jobs that a selector names, as [first, end).
+std::pair<Proc, Proc> procs_of(const job::Selector& selector, const BatchRecord& batch);
+// Throws Error unless the caller owns the batch or is an administrator.
+void check_owner(const Caller& caller, BatchId id, const BatchRecord& batch);
+
+}  // namespace grid::store
