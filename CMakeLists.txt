@@ -103,4 +103,4 @@ grid_library(node FOLDER node ALSO coordinator daemon home service transfer work
 # The one part of the CLI that sees the node.
 file(GLOB start_sources CONFIGURE_DEPENDS cli/start/*.cpp)
 add_executable(grid ${start_sources})
-target_link_libraries(grid PRIVATE grid_cli grid_node -static-libstdc++)
+target_link_libraries(grid PRIVATE grid_cli grid_node)

@@ -56,8 +56,9 @@ private:
     Attributes shape_of(Proc proc) {
         Attributes shape;
         Names seen;
-        std::vector<std::string> wanted{"Requirements", "Rank",        "RequestCpus", "RequestMemory", "RequestDisk",
-                                        "RequestGPUs",  "JobUniverse", "JobPrio",     "Owner"};
+        std::vector<std::string> wanted{"Requirements",  "Rank",        "RequestCpus",
+                                        "RequestMemory", "RequestDisk", "RequestGPUs",
+                                        "JobUniverse",   "JobPrio",     "Owner"};
         while (!wanted.empty()) {
             const std::string name = std::move(wanted.back());
             wanted.pop_back();

@@ -18,7 +18,8 @@ struct Resources {
     }
     Resources operator-(const Resources& other) const { return *this + other * -1; }
     bool fits_in(const Resources& room) const {
-        return cpus <= room.cpus && memory_mb <= room.memory_mb && disk_kb <= room.disk_kb && gpus <= room.gpus;
+        return cpus <= room.cpus && memory_mb <= room.memory_mb && disk_kb <= room.disk_kb &&
+               gpus <= room.gpus;
     }
 };
 

@@ -48,10 +48,12 @@ constexpr std::array<Feature, 20> without_effect{{
 
 bool is_used(const Feature& feature, BatchReader& jobs) {
     const auto asks_for_it = [&](std::string_view text) {
-        return feature.value != nullptr ? same_ignoring_case(text, feature.value) : !text.empty() && !same_ignoring_case(text, "false");
+        return feature.value != nullptr ? same_ignoring_case(text, feature.value)
+                                        : !text.empty() && !same_ignoring_case(text, "false");
     };
     const Batch& batch = jobs.batch();
-    if (const auto shared = batch.shared.find(feature.attribute); shared != batch.shared.end()) return asks_for_it(shared->second);
+    if (const auto shared = batch.shared.find(feature.attribute); shared != batch.shared.end())
+        return asks_for_it(shared->second);
     for (std::size_t column = 0; column < batch.columns.size(); ++column) {
         if (!same_ignoring_case(batch.columns[column].name, feature.attribute)) continue;
         for (Proc proc = 0; proc < batch.count; ++proc) {

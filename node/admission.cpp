@@ -26,9 +26,9 @@ void answer_stranger(Context& context, const gossip::PublicKey& key, std::string
         const JoinRequest request = read_request(message, context.view.roster());
         const Admit admit{{store::hash_of_secret(request.secret), {request.name, {request.address, key}}}};
         context.coordinator.ask(admit, or_fail(refuse, [&context, reply](const Admit::Reply& welcome) {
-            context.view.adopt(welcome.roster);
-            reply(encode(JoinReply{.welcome = welcome}));
-        }));
+                                    context.view.adopt(welcome.roster);
+                                    reply(encode(JoinReply{.welcome = welcome}));
+                                }));
     } catch (const Error& error) {
         refuse(error);
     }

@@ -27,7 +27,8 @@ void Calls::call(NodeId to, std::string_view kind, std::string body, Millis time
 
 void Calls::send(NodeId to, gossip::Lane lane, Purpose purpose, std::string_view kind, std::uint64_t call,
                  std::string body) {
-    std::string bytes = encode(Envelope{store::format_level, purpose, std::string(kind), call, std::move(body)});
+    std::string bytes =
+        encode(Envelope{store::format_level, purpose, std::string(kind), call, std::move(body)});
     if (to == self_) {
         own_.push_back(std::move(bytes));
     } else {
@@ -47,7 +48,8 @@ void Calls::receive(NodeId from, std::string_view bytes) {
         }
     } catch (const Error& error) {
         if (error.code == "system") throw;
-        environment_.log(fmt::format("refused a message from {:016x}: {}", static_cast<std::uint64_t>(from), error.message));
+        environment_.log(fmt::format("refused a message from {:016x}: {}", static_cast<std::uint64_t>(from),
+                                     error.message));
     }
 }
 
@@ -60,7 +62,8 @@ void Calls::handle(NodeId from, const Envelope& envelope) {
     };
     try {
         if (handler == handlers_.end() || envelope.format > store::format_level) {
-            throw Error{"a peer sent a message that this release of grid does not know", "upgrade grid on every node"};
+            throw Error{"a peer sent a message that this release of grid does not know",
+                        "upgrade grid on every node"};
         }
         handler->second.run(from, envelope.body, reply);
     } catch (const Error& error) {
@@ -77,7 +80,8 @@ bool Calls::receive_own() {
 
 void Calls::give_up_on(NodeId peer) {
     std::vector<CallId> ids;
-    for (auto call = pending_.lower_bound({peer, 0}); call != pending_.end() && call->first.first == peer; ++call) {
+    for (auto call = pending_.lower_bound({peer, 0}); call != pending_.end() && call->first.first == peer;
+         ++call) {
         ids.push_back(call->first);
     }
     for (const CallId& id : ids) complete(id, no_answer());

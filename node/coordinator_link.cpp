@@ -24,16 +24,20 @@ void CoordinatorLink::coordinator_changed() {
 void CoordinatorLink::try_once(std::uint64_t id) {
     Question& question = questions_.at(id);
     const std::uint32_t round = ++question.round;
-    const auto again_soon = [this, id, round] { timers_.after({}, [this, id, round] { try_failed(id, round); }); };
+    const auto again_soon = [this, id, round] {
+        timers_.after({}, [this, id, round] { try_failed(id, round); });
+    };
     if (view_.coordinator() == no_node) return again_soon();
 
     const Millis timeout = question.park + std::min<Millis>(try_step * round, longest_try);
-    calls_.call(view_.coordinator(), question.kind, question.body, timeout, [this, id, again_soon](Result<std::string> result) {
-        if (!result && (result.error().code == unreachable || result.error().code == not_coordinator)) {
-            return again_soon();
-        }
-        answer(id, std::move(result));
-    });
+    calls_.call(
+        view_.coordinator(), question.kind, question.body, timeout,
+        [this, id, again_soon](Result<std::string> result) {
+            if (!result && (result.error().code == unreachable || result.error().code == not_coordinator)) {
+                return again_soon();
+            }
+            answer(id, std::move(result));
+        });
 }
 
 void CoordinatorLink::try_failed(std::uint64_t id, std::uint32_t round) {
@@ -41,7 +45,8 @@ void CoordinatorLink::try_failed(std::uint64_t id, std::uint32_t round) {
     if (found == questions_.end() || found->second.round != round) return;
     const Question& question = found->second;
     const Millis waited = environment_.now() - question.asked_at;
-    if (waited >= question.park + question.patience || (waited >= patience_without_majority && view_.lacks_majority())) {
+    if (waited >= question.park + question.patience ||
+        (waited >= patience_without_majority && view_.lacks_majority())) {
         return answer(id, view_.unavailable());
     }
     try_once(id);

@@ -17,7 +17,8 @@ namespace grid::node {
 class Folders;
 class Sandboxes;
 
-// Each has threads of its own, so that neither a hung file server nor a slow removal keeps jobs from starting.
+// Each has threads of its own, so that neither a hung file server nor a slow removal keeps jobs from
+// starting.
 enum class Threads : std::uint8_t { files, deliveries, clean_up };
 
 // Everything outside a node's own logic. The daemon gives it a machine; the simulator pretends to.
@@ -71,7 +72,8 @@ void in_background(Environment& environment, Threads threads, Work work, std::ty
             result->emplace(Error{failure.what(), "", "system"});
         }
     };
-    environment.run(threads, std::move(guarded), [result, then = std::move(then)] { then(std::move(**result)); });
+    environment.run(threads, std::move(guarded),
+                    [result, then = std::move(then)] { then(std::move(**result)); });
 }
 
 // The first byte of each key that a node keeps for itself, and what follows it. These are a stored format.

@@ -18,7 +18,8 @@ Environment& with_known_format(Environment& environment) {
     store::Database& database = environment.database();
     const auto stored = store::load<std::uint32_t>(database, store::key(LocalKey::format));
     if (stored > store::format_level) {
-        throw Error{fmt::format("this node's data is in format {}, and this grid reads formats up to {}", *stored, store::format_level),
+        throw Error{fmt::format("this node's data is in format {}, and this grid reads formats up to {}",
+                                *stored, store::format_level),
                     "run the newer grid that wrote it"};
     }
     if (!stored) store::save(database, store::key(LocalKey::format), store::format_level);
@@ -38,7 +39,9 @@ Node::Node(Environment& environment, Options options)
       home_(context_, transfer_),
       submissions_(context_, cache_, keeper_, home_),
       service_(context_, transfer_, submissions_) {
-    context_.calls.listen<RaftNote>([this](NodeId from, RaftNote note) { replica_.receive(from, std::move(note.message), context_.now()); });
+    context_.calls.listen<RaftNote>([this](NodeId from, RaftNote note) {
+        replica_.receive(from, std::move(note.message), context_.now());
+    });
     Coordinator::serve(context_.calls, coordinator_);
     context_.view.on_peer = [this](NodeId node) {
         if (coordinator_) coordinator_->on_peer(node);
@@ -86,7 +89,8 @@ void Node::end_turn() {
     context_.database.end_turn();
 }
 
-void Node::on_stranger(const gossip::PublicKey& key, std::string_view message, const std::function<void(std::string)>& reply) {
+void Node::on_stranger(const gossip::PublicKey& key, std::string_view message,
+                       const std::function<void(std::string)>& reply) {
     answer_stranger(context_, key, message, reply);
 }
 
@@ -101,9 +105,12 @@ bool Node::has_left() const {
     if (view.lacks_majority()) return true;
     const auto& members = view.roster().members;
     const auto any_other = [&](store::Role role) {
-        return std::ranges::any_of(members, [&](const auto& member) { return member.second.role == role && view.staying(member.first); });
+        return std::ranges::any_of(members, [&](const auto& member) {
+            return member.second.role == role && view.staying(member.first);
+        });
     };
-    const bool vote_has_heir = members.at(context_.self).role == store::Role::voter && any_other(store::Role::standby);
+    const bool vote_has_heir =
+        members.at(context_.self).role == store::Role::voter && any_other(store::Role::standby);
     const bool office_has_heir = view.coordinator() == context_.self && any_other(store::Role::voter);
     return worker_.settled() && !vote_has_heir && !office_has_heir;
 }
@@ -111,14 +118,19 @@ bool Node::has_left() const {
 // The node may have been started under another name, or at another address.
 void Node::correct_own_entry() {
     const store::Member& listed = context_.view.roster().members.at(context_.self);
-    if (context_.now() < next_correction_ || (listed.name == options_.name && listed.contact.address == options_.advert.address)) return;
+    if (context_.now() < next_correction_ ||
+        (listed.name == options_.name && listed.contact.address == options_.advert.address))
+        return;
     next_correction_ = context_.now() + correction_period;
     context_.coordinator.ask(Propose{store::Move{own_entry()}}, [this](const Result<Propose::Reply>& reply) {
-        if (!reply) context_.log("cannot tell the pool of this node's new name or address: " + reply.error().message);
+        if (!reply)
+            context_.log("cannot tell the pool of this node's new name or address: " + reply.error().message);
     });
 }
 
-void Node::send(NodeId to, store::raft::Message message) { context_.calls.tell(to, RaftNote{std::move(message)}); }
+void Node::send(NodeId to, store::raft::Message message) {
+    context_.calls.tell(to, RaftNote{std::move(message)});
+}
 
 void Node::apply(store::Index index, std::string_view bytes) {
     const auto entry = decode<store::Entry>(bytes);

@@ -33,7 +33,8 @@ public:
     void tick();
     void end_turn();
     void receive(NodeId from, std::string_view message) { context_.calls.receive(from, message); }
-    void on_stranger(const gossip::PublicKey& key, std::string_view message, const std::function<void(std::string)>& reply);
+    void on_stranger(const gossip::PublicKey& key, std::string_view message,
+                     const std::function<void(std::string)>& reply);
     void on_launcher(const launcher::Event& event) { worker_.on_launcher(event); }
     void advertise(Advert advert);
     Service& service() { return service_; }

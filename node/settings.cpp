@@ -21,8 +21,9 @@ std::int64_t parse_cpus(std::string_view text) {
     std::int64_t cpus = -1;
     const auto [end, error] = std::from_chars(text.begin(), text.end(), cpus);
     if (error != std::errc{} || end != text.end() || cpus < 0 || cpus > max_cpus) {
-        throw Error{fmt::format("cpus is \"{}\"", printable(text)),
-                    fmt::format("give a whole number up to {}; 0 makes a machine that only submits", max_cpus)};
+        throw Error{
+            fmt::format("cpus is \"{}\"", printable(text)),
+            fmt::format("give a whole number up to {}; 0 makes a machine that only submits", max_cpus)};
     }
     return cpus;
 }
@@ -57,7 +58,8 @@ void Settings::merge(const Typed& settings, const Typed& typed_attributes) {
         const bool is_size = std::ranges::count(sizes, key) > 0;
         if (!is_size && key != "cpus" && key != "zone") {
             throw Error{fmt::format("a node has no setting \"{}\"", printable(typed_key)),
-                        "its settings are cache, cpus, disk, memory and zone; the pool's are changed with `grid config set`"};
+                        "its settings are cache, cpus, disk, memory and zone; the pool's are changed with "
+                        "`grid config set`"};
         }
         values.erase(key);
         if (value.empty()) continue;
@@ -73,7 +75,8 @@ void Settings::merge(const Typed& settings, const Typed& typed_attributes) {
     }
     for (const auto& [attribute, value] : attributes) bytes += attribute.size() + value.size();
     if (bytes > max_attribute_bytes) {
-        throw Error{"the attributes take more than " + format_size(max_attribute_bytes), "use fewer or shorter ones", "too_large"};
+        throw Error{"the attributes take more than " + format_size(max_attribute_bytes),
+                    "use fewer or shorter ones", "too_large"};
     }
 }
 

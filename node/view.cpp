@@ -27,7 +27,8 @@ struct GetRoster {
 
 // Higher at every start, with room below the next for all that one run may refute.
 std::uint64_t next_incarnation(store::Database& database) {
-    const std::uint64_t starts = store::load<std::uint64_t>(database, store::key(LocalKey::starts)).value_or(0) + 1;
+    const std::uint64_t starts =
+        store::load<std::uint64_t>(database, store::key(LocalKey::starts)).value_or(0) + 1;
     store::save(database, store::key(LocalKey::starts), starts);
     return starts << 32U;
 }
@@ -45,7 +46,9 @@ View::View(NodeId self, Environment& environment, Calls& calls, std::uint64_t se
       environment_(environment),
       calls_(calls),
       membership_(self, next_incarnation(environment.database()), *this, seed, environment.now()) {
-    calls.listen<Gossip>([this](NodeId from, const Gossip& note) { membership_.receive(from, note.message, environment_.now()); });
+    calls.listen<Gossip>([this](NodeId from, const Gossip& note) {
+        membership_.receive(from, note.message, environment_.now());
+    });
     calls.listen<Announcement>([this](NodeId from, const Announcement& note) { heard(from, note.hint); });
     calls.serve<GetRoster>([this](NodeId, GetRoster, const Then<store::Roster>& then) { then(roster_); });
 }
@@ -127,7 +130,8 @@ Error View::unavailable() const {
         if (member.role == store::Role::voter && !alive(id)) missing.push_back(member.name);
     }
     std::ranges::sort(missing);
-    if (missing.empty()) return {"the pool's coordinator does not answer", "try again in a moment", "unavailable"};
+    if (missing.empty())
+        return {"the pool's coordinator does not answer", "try again in a moment", "unavailable"};
     return {"the pool has no coordinator; these voters do not answer: " + join(missing, ", "),
             "type `grid up` on them, or mend the network: a majority of the voters must reach each other",
             "unavailable"};

@@ -31,7 +31,8 @@ std::string key(Kind kind, const Parts&... parts) {
 // The nth part of a key whose parts up to there are numbers.
 inline std::uint64_t key_number(std::string_view bytes, std::size_t nth) {
     std::uint64_t number = 0;
-    for (const char byte : bytes.substr(1 + 8 * nth, 8)) number = number << 8 | static_cast<std::uint8_t>(byte);
+    for (const char byte : bytes.substr(1 + 8 * nth, 8))
+        number = number << 8 | static_cast<std::uint8_t>(byte);
     return number;
 }
 
@@ -50,7 +51,8 @@ void save(Table& table, std::string_view at, const T& value) {
 // `visit(key, T)` returns false to stop.
 template <class T, class Visit>
 void each(const Table& table, std::string_view prefix, std::string_view from, Visit visit) {
-    table.scan(prefix, from, [&](std::string_view at, std::string_view bytes) { return visit(at, decode<T>(bytes)); });
+    table.scan(prefix, from,
+               [&](std::string_view at, std::string_view bytes) { return visit(at, decode<T>(bytes)); });
 }
 
 inline void erase_all(Table& table, std::string_view prefix) {

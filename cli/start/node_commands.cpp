@@ -26,7 +26,8 @@ struct Verdict {
 };
 
 node::DaemonOptions daemon_options(const StartOptions& options) {
-    return {api::node_folder(), options.join, options.name, options.listen, options.settings, options.attributes};
+    return {api::node_folder(), options.join,     options.name,
+            options.listen,     options.settings, options.attributes};
 }
 
 void show(const std::string& summary, const std::vector<std::string>& warnings) {
@@ -81,7 +82,9 @@ int up(const StartOptions& options) {
 
     to_parent = {};
     const std::string bytes = read_up_to(from_node, 1 * mib, "the node's answer");
-    if (bytes.empty()) throw Error{"the node stopped while it started", fmt::format("see {}/{}", daemon.folder, api::log_file)};
+    if (bytes.empty())
+        throw Error{"the node stopped while it started",
+                    fmt::format("see {}/{}", daemon.folder, api::log_file)};
     const auto verdict = decode<Verdict>(bytes);
     if (verdict.error) throw Error(*verdict.error);
     show(verdict.summary, verdict.warnings);
@@ -98,12 +101,15 @@ int run_node(const StartOptions& options) {
 int down(bool now) {
     const std::string folder = api::node_folder();
     const auto pid = node::FolderLock::holder(folder);
-    if (!pid) throw Error{"no node is running in " + folder, "there is nothing to stop; `grid up` starts one", "no_node"};
+    if (!pid)
+        throw Error{"no node is running in " + folder, "there is nothing to stop; `grid up` starts one",
+                    "no_node"};
     // The lock of a process in another pid namespace has the pid 0, which would signal this process group.
     if (*pid <= 0) throw Error{"the node runs in another pid namespace", "type `grid down` there"};
     if (kill(*pid, now ? node::stop_now_signal : SIGTERM) != 0) throw os_error("stop the node", "use sudo");
     if (!await_exit(*pid, longest_stop)) {
-        throw Error{fmt::format("the node (process {}) has not stopped after {}", *pid, format_duration(longest_stop)),
+        throw Error{fmt::format("the node (process {}) has not stopped after {}", *pid,
+                                format_duration(longest_stop)),
                     "type `grid down --now`, or kill it", "timeout"};
     }
     return 0;

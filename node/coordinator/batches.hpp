@@ -27,7 +27,8 @@ public:
         auto found = loaded_.find(id);
         if (found == loaded_.end()) {
             if (loaded_.size() >= kept) {
-                loaded_.erase(std::ranges::min_element(loaded_, {}, [](const auto& each) { return each.second.last_use; }));
+                loaded_.erase(std::ranges::min_element(
+                    loaded_, {}, [](const auto& each) { return each.second.last_use; }));
             }
             found = loaded_.try_emplace(id, queue_.description(id, queue_.batch(id)->digest)).first;
         }

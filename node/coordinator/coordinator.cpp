@@ -31,7 +31,8 @@ Coordinator::Coordinator(Context& context, store::Replica& replica)
       watchers_(context, queue_, courier_) {
     if (store::read_roster(replica.state()).members.empty()) {
         const store::Roster& first = context.view.roster();
-        decisions_.request(store::Found{first.pool, first.members.at(context.self)}, [](const Result<std::uint64_t>&) {});
+        decisions_.request(store::Found{first.pool, first.members.at(context.self)},
+                           [](const Result<std::uint64_t>&) {});
     }
 }
 
@@ -40,7 +41,8 @@ void Coordinator::serve(Calls& calls, std::unique_ptr<Coordinator>& office) {
         office ? office->handle(from, std::move(request), then) : then(stepped_down());
     };
     const auto serve_all = [&]<class... Request>() { (calls.serve<Request>(forward), ...); };
-    serve_all.operator()<Propose, Admit, GetStatus, GetSettings, GetEvents, ListJobs, Await, Locate, ReviewPins>();
+    serve_all.
+    operator()<Propose, Admit, GetStatus, GetSettings, GetEvents, ListJobs, Await, Locate, ReviewPins>();
     calls.listen<Report>([&office](NodeId from, Report report) {
         if (office) office->dispatcher_.on_report(from, std::move(report));
     });
@@ -80,7 +82,9 @@ void Coordinator::tend_voters() {
         const NodeId id = member.first;
         const bool down = view.liveness(id) == gossip::Liveness::down;
         if (!down) down_since_.erase(id);
-        const bool long_down = down && context_.now() - down_since_.try_emplace(id, context_.now()).first->second >= replaced_after;
+        const bool long_down =
+            down &&
+            context_.now() - down_since_.try_emplace(id, context_.now()).first->second >= replaced_after;
         const bool leaving = view.left(id) || (view.alive(id) && !view.staying(id));
         nodes.push_back({id, view.staying(id), leaving || long_down, replica_.caught_up(id)});
     }
@@ -95,18 +99,23 @@ void Coordinator::handle(NodeId /*from*/, Propose request, const Then<Propose::R
     if (!peers_may_propose(request.command)) throw Error{"only the coordinator decides that", "", "denied"};
     const auto* accept = std::get_if<store::Accept>(&request.command);
     const store::BatchId accepted = accept != nullptr ? accept->last.batch : 0;
-    decisions_.request(std::move(request.command), or_fail(then, [this, then, accepted](std::uint64_t answer) {
-        const std::string mismatch = dispatcher_.scheduler().mismatch(accepted, context_.environment.wall());
-        then(Propose::Reply{answer, mismatch.empty() ? "" : fmt::format("job {}.0 will wait: {}", accepted, mismatch)});
-    }));
+    decisions_.request(
+        std::move(request.command), or_fail(then, [this, then, accepted](std::uint64_t answer) {
+            const std::string mismatch =
+                dispatcher_.scheduler().mismatch(accepted, context_.environment.wall());
+            then(Propose::Reply{
+                answer, mismatch.empty() ? "" : fmt::format("job {}.0 will wait: {}", accepted, mismatch)});
+        }));
 }
 
 void Coordinator::handle(NodeId /*from*/, const Admit& request, const Then<Admit::Reply>& then) {
     // Checked before it is logged, so that strangers cannot grow the log.
-    const store::Invitation invitation = check_join(replica_.state(), request.join, context_.environment.wall());
-    decisions_.request(request.join, or_fail(then, [this, then, invitation](std::uint64_t) {
-        then(Admit::Reply{context_.view.roster(), invitation.attributes, invitation.settings});
-    }));
+    const store::Invitation invitation =
+        check_join(replica_.state(), request.join, context_.environment.wall());
+    decisions_.request(
+        request.join, or_fail(then, [this, then, invitation](std::uint64_t) {
+            then(Admit::Reply{context_.view.roster(), invitation.attributes, invitation.settings});
+        }));
 }
 
 void Coordinator::handle(NodeId /*from*/, GetStatus /*request*/, const Then<GetStatus::Reply>& then) {
@@ -142,8 +151,10 @@ void Coordinator::handle(NodeId from, const ReviewPins& request, const Then<Revi
     ReviewPins::Reply reply;
     for (const store::PinId pin : request.pins) {
         const auto verdict = reply.verdicts.emplace_back(queue_.verdict(pin, context_.environment.wall()));
-        if (verdict != store::Verdict::copy_again || reply.lone_copies.size() >= lone_copies_per_review) continue;
-        if (store::FileSet set = queue_.pinned(pin); set.holders.front() == from) reply.lone_copies.emplace_back(pin, std::move(set));
+        if (verdict != store::Verdict::copy_again || reply.lone_copies.size() >= lone_copies_per_review)
+            continue;
+        if (store::FileSet set = queue_.pinned(pin); set.holders.front() == from)
+            reply.lone_copies.emplace_back(pin, std::move(set));
     }
     then(std::move(reply));
 }

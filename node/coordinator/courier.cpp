@@ -19,7 +19,8 @@ Courier::Courier(Context& context, const store::Queue& queue, Decisions& decisio
 }
 
 void Courier::has_news(store::BatchId id) {
-    if (const Round& round = rounds_[id]; !round.under_way && round.retry_at == Millis::min()) due_.insert(id);
+    if (const Round& round = rounds_[id]; !round.under_way && round.retry_at == Millis::min())
+        due_.insert(id);
 }
 
 void Courier::tick() {
@@ -45,7 +46,8 @@ void Courier::send() {
             ++under_way_;
             context_.calls.call(batch.home, next_group(id, batch), answer_timeout,
                                 [self = std::weak_ptr(self_), id](Result<store::Delivered> reply) {
-                                    if (const auto courier = self.lock()) (*courier)->answered(id, std::move(reply));
+                                    if (const auto courier = self.lock())
+                                        (*courier)->answered(id, std::move(reply));
                                 });
         }
     }

@@ -18,7 +18,8 @@ Decisions::~Decisions() {
 void Decisions::request(store::Command command, Then<std::uint64_t> then) {
     const std::size_t bytes = encode(command).size();
     if (bytes > max_proposal_bytes) {
-        throw Error{fmt::format("the request takes {}, and the limit is {}", format_size(bytes), format_size(max_proposal_bytes)),
+        throw Error{fmt::format("the request takes {}, and the limit is {}", format_size(bytes),
+                                format_size(max_proposal_bytes)),
                     "name whole batches instead of their jobs, or ask in parts", "too_large"};
     }
     if (waiting_bytes_ + bytes > max_waiting_bytes || waiting_.size() >= max_waiting_requests) {
@@ -32,7 +33,8 @@ bool Decisions::propose(Millis wall, const std::function<std::vector<store::Comm
     if (in_flight_) return false;
     if (built_.empty()) {
         store::Entry entry{wall, urgent()};
-        for (std::size_t room = max_proposal_bytes; !waiting_.empty() && waiting_.front().bytes <= room; waiting_.pop_front()) {
+        for (std::size_t room = max_proposal_bytes; !waiting_.empty() && waiting_.front().bytes <= room;
+             waiting_.pop_front()) {
             Request& request = waiting_.front();
             room -= request.bytes;
             waiting_bytes_ -= request.bytes;

@@ -20,7 +20,9 @@ constexpr std::uint32_t max_rest_doublings = 6;
 
 }  // namespace
 
-Millis stretched_lease(Millis lease, Millis run_time) { return std::max(lease, std::min<Millis>(run_time / 20, 10min)); }
+Millis stretched_lease(Millis lease, Millis run_time) {
+    return std::max(lease, std::min<Millis>(run_time / 20, 10min));
+}
 
 Dispatcher::Dispatcher(Context& context, const store::Table& state, Batches& batches)
     : context_(context), state_(state), queue_(state), batches_(batches) {
@@ -42,7 +44,8 @@ void Dispatcher::load(store::BatchId id) {
         const store::Attempt attempt = *queue_.latest({id, proc});
         Active& active = active_[{id, proc}] = {attempt.number, attempt.placements.front()};
         if (attempt.phase == store::Phase::started) {
-            active.started_at = context_.now() - std::max(0ms, context_.environment.wall() - attempt.started_at);
+            active.started_at =
+                context_.now() - std::max(0ms, context_.environment.wall() - attempt.started_at);
         }
         scheduler_.take(active.placement.node, active.placement.resources);
         worker(active.placement.node).jobs.insert({id, proc});
@@ -55,7 +58,8 @@ Dispatcher::Worker& Dispatcher::worker(NodeId node) {
 
 Dispatcher::Active* Dispatcher::active_on(NodeId node, AttemptId id) {
     const auto found = active_.find(id.job);
-    const bool current = found != active_.end() && found->second.number == id.number && found->second.placement.node == node;
+    const bool current =
+        found != active_.end() && found->second.number == id.number && found->second.placement.node == node;
     return current ? &found->second : nullptr;
 }
 
@@ -93,7 +97,8 @@ void Dispatcher::note_ending(NodeId from, Ending ending) {
         return;
     }
     reported_.emplace_back(store::Requeue{ending.id, ending.reason, ending.returned});
-    if (active->ahead) scheduler_.observe_run(ending.id.job.batch, 1s);  // its jobs are not so short after all
+    if (active->ahead)
+        scheduler_.observe_run(ending.id.job.batch, 1s);  // its jobs are not so short after all
     if (ending.machine_fault && sender.fault.empty()) {
         sender.rests_until = context_.now() + 1s * (1U << std::min(sender.faults++, max_rest_doublings));
         sender.fault = ending.reason;
@@ -119,7 +124,8 @@ void Dispatcher::on_peer(NodeId node) {
     const Worker& known = worker(node);
     const auto advert = view.advert(node);
     if (advert && advert->problem.empty() && view.staying(node) && known.reporting && known.fault.empty()) {
-        scheduler_.set_machine(Machine::from(node, view.roster().name_of(node), advert->attributes, advert->only_owner));
+        scheduler_.set_machine(
+            Machine::from(node, view.roster().name_of(node), advert->attributes, advert->only_owner));
     } else {
         scheduler_.close_machine(node);
     }
@@ -130,7 +136,8 @@ void Dispatcher::tick() {
     if (now < next_check_) return;
     next_check_ = now + check_period;
     for (auto& [node, known] : workers_) {
-        if (known.reporting && now - known.heard_at > missed_renewals * renewal_period(context_.view.roster().settings.lease)) {
+        if (known.reporting &&
+            now - known.heard_at > missed_renewals * renewal_period(context_.view.roster().settings.lease)) {
             known.reporting = false;
             on_peer(node);
         }
@@ -150,25 +157,30 @@ void Dispatcher::expire_leases(NodeId node, Worker& worker) {
     const store::Roster& roster = context_.view.roster();
     const Millis silence = context_.now() - worker.heard_at;
     // A node that said goodbye has ended its jobs. The wait only lets it be heard if it is back already.
-    const bool stopped = context_.view.left(node) && silence > missed_renewals * renewal_period(roster.settings.lease);
+    const bool stopped =
+        context_.view.left(node) && silence > missed_renewals * renewal_period(roster.settings.lease);
     for (const store::JobId job : worker.jobs) {
         Active& active = active_.at(job);
         const Millis run_time = worker.heard_at - active.started_at.value_or(worker.heard_at);
-        if (active.ending || (!stopped && silence < stretched_lease(roster.settings.lease, run_time))) continue;
+        if (active.ending || (!stopped && silence < stretched_lease(roster.settings.lease, run_time)))
+            continue;
         active.ending = true;
-        reported_.emplace_back(store::Requeue{
-            {job, active.number},
-            roster.name_of(node) + (stopped ? " was stopped" : " was silent for " + format_duration(silence))});
+        reported_.emplace_back(
+            store::Requeue{{job, active.number},
+                           roster.name_of(node) +
+                               (stopped ? " was stopped" : " was silent for " + format_duration(silence))});
     }
 }
 
 void Dispatcher::free_resources(Active& active) {
-    if (!std::exchange(active.freed, true)) scheduler_.give_back(active.placement.node, active.placement.resources);
+    if (!std::exchange(active.freed, true))
+        scheduler_.give_back(active.placement.node, active.placement.resources);
 }
 
 std::vector<store::Command> Dispatcher::decide() {
     std::vector<store::Command> commands;
-    for (std::size_t bytes = 0; !reported_.empty() && bytes < reported_bytes_per_entry; reported_.pop_front()) {
+    for (std::size_t bytes = 0; !reported_.empty() && bytes < reported_bytes_per_entry;
+         reported_.pop_front()) {
         store::Command& command = reported_.front();
         bytes += encode(command).size();
         // What ends in this entry makes room for what starts in it.
@@ -211,7 +223,8 @@ void Dispatcher::applied(const store::Entry& entry, const store::Applied& applie
 
 void Dispatcher::on_event(const store::Event& event) {
     if (!scheduler_.has_batch(event.batch)) {
-        scheduler_.add_batch(event.batch, *batches_.get(event.batch).description, queue_.batch(event.batch)->home);
+        scheduler_.add_batch(event.batch, *batches_.get(event.batch).description,
+                             queue_.batch(event.batch)->home);
     }
     if (event.ends_attempt()) {
         const AttemptId id = event.attempt_id();
@@ -247,7 +260,8 @@ void Dispatcher::send_orders() {
         std::size_t bytes = 0;
         for (const store::JobId job : unsent.assigned) {
             const auto active = active_.find(job);
-            if (active == active_.end() || active->second.ending || !worker(node).jobs.contains(job)) continue;
+            if (active == active_.end() || active->second.ending || !worker(node).jobs.contains(job))
+                continue;
             bytes += encode(orders.assigned.emplace_back(assignment_of(job, active->second))).size();
             if (bytes < orders_bytes) continue;
             context_.calls.tell(node, std::exchange(orders, {}));

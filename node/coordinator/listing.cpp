@@ -19,7 +19,8 @@ Status status_of(const store::Job& job) {
         case JobState::held: return Status::held;
         case JobState::removed: return Status::removed;
         case JobState::completed: return Status::completed;
-        case JobState::active: return job.attempt->phase == store::Phase::started ? Status::running : Status::idle;
+        case JobState::active:
+            return job.attempt->phase == store::Phase::started ? Status::running : Status::idle;
         default: return Status::idle;
     }
 }
@@ -31,7 +32,8 @@ job::Plain seconds(Millis duration) { return {std::chrono::duration<double>(dura
 void add_outcome(job::PlainAd& ad, const store::Attempt& attempt) {
     const store::Outcome& outcome = attempt.outcomes.front();
     ad["ExitBySignal"] = {outcome.signal != 0};
-    ad[outcome.signal != 0 ? "ExitSignal" : "ExitCode"] = number(outcome.signal != 0 ? outcome.signal : outcome.exit_code);
+    ad[outcome.signal != 0 ? "ExitSignal" : "ExitCode"] =
+        number(outcome.signal != 0 ? outcome.signal : outcome.exit_code);
     ad["RemoteWallClockTime"] = seconds(outcome.wall);
     ad["RemoteUserCpu"] = seconds(outcome.user_cpu);
     ad["RemoteSysCpu"] = seconds(outcome.system_cpu);
@@ -41,7 +43,8 @@ void add_outcome(job::PlainAd& ad, const store::Attempt& attempt) {
 
 class Page {
 public:
-    Page(const ListJobs& request, Context& context, const store::Queue& queue, Batches& batches, Scheduler& scheduler)
+    Page(const ListJobs& request, Context& context, const store::Queue& queue, Batches& batches,
+         Scheduler& scheduler)
         : request_(request), context_(context), queue_(queue), batches_(batches), scheduler_(scheduler) {}
 
     api::JobPage fill() {
@@ -78,8 +81,9 @@ private:
             const Proc first = id == from.batch ? from.proc : 0;
             if (!wanted(owner)) return may_skip({id, first});
             const store::BatchRecord batch = *queue_.batch(id);
-            return std::ranges::all_of(unfinished(id, first, batch.count),
-                                       [&](Proc proc) { return add({id, proc}, batch, {id, proc}); });
+            return std::ranges::all_of(unfinished(id, first, batch.count), [&](Proc proc) {
+                return add({id, proc}, batch, {id, proc});
+            });
         });
     }
 
@@ -92,7 +96,8 @@ private:
             const auto spans = queue_.spans(id, first, end, enough);
             for (const store::Span& span : spans) {
                 if (span.state == JobState::removed) continue;
-                for (Proc proc = span.first; proc < span.end && procs.size() < limit; ++proc) procs.push_back(proc);
+                for (Proc proc = span.first; proc < span.end && procs.size() < limit; ++proc)
+                    procs.push_back(proc);
             }
             first = spans.size() < enough ? end : spans.back().end;
         }
@@ -104,7 +109,8 @@ private:
         queue_.each_in_history(from.batch, [&](store::EventNumber number, const store::HistoryEntry& entry) {
             if (!wanted(entry.owner)) return may_skip({number, 0});
             const store::BatchRecord batch = *queue_.batch(entry.batch);
-            for (Proc shown = number == from.batch ? from.proc : 0; shown < entry.end - entry.first; ++shown) {
+            for (Proc shown = number == from.batch ? from.proc : 0; shown < entry.end - entry.first;
+                 ++shown) {
                 if (!add({entry.batch, entry.end - 1 - shown}, batch, {number, shown})) return false;
             }
             return true;
@@ -121,7 +127,8 @@ private:
     // False if the page is full; the next one then begins at `cursor`.
     bool add(JobId id, const store::BatchRecord& batch, JobId cursor) {
         const std::size_t size = page_.jobs.size();
-        if (size >= api::max_page_jobs || (request_.limit != 0 && size >= request_.limit) || bytes_ >= page_bytes) {
+        if (size >= api::max_page_jobs || (request_.limit != 0 && size >= request_.limit) ||
+            bytes_ >= page_bytes) {
             page_.next = cursor.text();
             return false;
         }
@@ -132,8 +139,8 @@ private:
     job::PlainAd ad_of(JobId id, const store::BatchRecord& batch) {
         job::PlainAd ad = job::to_plain(batches_.get(id.batch).jobs.ad(id.batch, id.proc));
         // What the pool says about a job cannot be preset by its submitter.
-        for (const char* name : {"HoldReason", "HoldReasonCode", "HoldReasonSubCode", "ExitCode", "ExitSignal",
-                                 "RemoteHost", "LastRemoteHost", "WaitReason", "ResultNote"}) {
+        for (const char* name : {"HoldReason", "HoldReasonCode", "HoldReasonSubCode", "ExitCode",
+                                 "ExitSignal", "RemoteHost", "LastRemoteHost", "WaitReason", "ResultNote"}) {
             ad.erase(name);
         }
         if (!request_.caller.admin && request_.caller.name != batch.owner) {

@@ -38,7 +38,8 @@ std::optional<std::int64_t> whole_number(const classad::Value& value) {
 }
 
 // Empty if the request is not a number. One that is undefined is no request.
-std::optional<std::int64_t> requested(const Kind& kind, const Demand& demand, const classad::Context& context) {
+std::optional<std::int64_t> requested(const Kind& kind, const Demand& demand,
+                                      const classad::Context& context) {
     const classad::Value value = classad::evaluate_attribute(kind.request, demand.ad, context);
     if (value.get<classad::Undefined>() != nullptr) return 0;
     const auto amount = whole_number(value);
@@ -52,15 +53,18 @@ bool is_open_to(const Demand& demand, const Machine& machine) {
 
 std::string show(const Kind& kind, std::int64_t amount) {
     if (kind.unit_bytes == 0) return std::to_string(amount);
-    return format_size(std::min(static_cast<std::uint64_t>(amount), UINT64_MAX / kind.unit_bytes) * kind.unit_bytes);
+    return format_size(std::min(static_cast<std::uint64_t>(amount), UINT64_MAX / kind.unit_bytes) *
+                       kind.unit_bytes);
 }
 
 }  // namespace
 
-Machine Machine::from(NodeId id, std::string name, const job::Attributes& attributes, std::string only_owner) {
+Machine Machine::from(NodeId id, std::string name, const job::Attributes& attributes,
+                      std::string only_owner) {
     Machine machine{id, std::move(name), job::to_ad(attributes), {}, std::move(only_owner)};
     for (const Kind& kind : kinds) {
-        machine.total.*kind.amount = whole_number(classad::evaluate_attribute(kind.advertised, machine.ad)).value_or(0);
+        machine.total.*kind.amount =
+            whole_number(classad::evaluate_attribute(kind.advertised, machine.ad)).value_or(0);
     }
     return machine;
 }
@@ -79,7 +83,8 @@ std::optional<Match> match(const Demand& demand, const Machine& machine, Millis 
     if (!is_open_to(demand, machine)) return std::nullopt;
     const classad::Context context = against(machine, wall);
     const classad::Expr* requirements = demand.ad.find("Requirements");
-    if (requirements != nullptr && !classad::evaluate(*requirements, demand.ad, context).is_true()) return std::nullopt;
+    if (requirements != nullptr && !classad::evaluate(*requirements, demand.ad, context).is_true())
+        return std::nullopt;
 
     Match found;
     for (const Kind& kind : kinds) {
@@ -89,7 +94,8 @@ std::optional<Match> match(const Demand& demand, const Machine& machine, Millis 
     }
     found.needs.cpus = std::max<std::int64_t>(found.needs.cpus, 1);
     if (!found.needs.fits_in(machine.total)) return std::nullopt;
-    if (found.needs.memory_mb == 0) found.needs.memory_mb = machine.total.memory_mb / machine.total.cpus * found.needs.cpus;
+    if (found.needs.memory_mb == 0)
+        found.needs.memory_mb = machine.total.memory_mb / machine.total.cpus * found.needs.cpus;
     const double rank = classad::evaluate_attribute("Rank", demand.ad, context).number().value_or(0);
     found.rank = std::isnan(rank) ? 0 : rank;
     return found;
@@ -98,28 +104,32 @@ std::optional<Match> match(const Demand& demand, const Machine& machine, Millis 
 std::string explain_mismatch(const Demand& demand, const std::vector<const Machine*>& machines, Millis wall) {
     std::vector<const Machine*> left = machines;
     std::erase_if(left, [&](const Machine* machine) { return !is_open_to(demand, *machine); });
-    if (left.empty()) return fmt::format("no machine that is up takes jobs of {}; see `grid status`", demand.owner);
+    if (left.empty())
+        return fmt::format("no machine that is up takes jobs of {}; see `grid status`", demand.owner);
 
     const classad::Expr* requirements = demand.ad.find("Requirements");
     bool narrowed = false;
-    for (const classad::Expr& clause : requirements != nullptr ? requirements->clauses() : std::vector<classad::Expr>{}) {
+    for (const classad::Expr& clause :
+         requirements != nullptr ? requirements->clauses() : std::vector<classad::Expr>{}) {
         const auto ruled_out = std::erase_if(left, [&](const Machine* machine) {
             return !classad::evaluate(clause, demand.ad, against(*machine, wall)).is_true();
         });
         if (left.empty()) {
             return fmt::format("no machine that is up meets {}the requirement {}",
-                               narrowed ? "both the earlier clauses and " : "", clause.text().substr(0, 1000));
+                               narrowed ? "both the earlier clauses and " : "",
+                               clause.text().substr(0, 1000));
         }
         narrowed = narrowed || ruled_out > 0;
     }
     for (const Kind& kind : kinds) {
-        const Machine& largest = **std::ranges::max_element(left, {}, [&](auto* each) { return each->total.*kind.amount; });
+        const Machine& largest =
+            **std::ranges::max_element(left, {}, [&](auto* each) { return each->total.*kind.amount; });
         const auto amount = requested(kind, demand, against(largest, wall));
         if (!amount) return fmt::format("{} does not evaluate to a number from 0 up", kind.command);
         if (*amount > largest.total.*kind.amount) {
-            return fmt::format("{} is {}, but the largest machine{} ({}) has {}", kind.command, show(kind, *amount),
-                               narrowed ? " that meets the requirements" : "", largest.name,
-                               show(kind, largest.total.*kind.amount));
+            return fmt::format("{} is {}, but the largest machine{} ({}) has {}", kind.command,
+                               show(kind, *amount), narrowed ? " that meets the requirements" : "",
+                               largest.name, show(kind, largest.total.*kind.amount));
         }
     }
     return "no one machine has all the cores, memory, disk and GPUs that it requests";

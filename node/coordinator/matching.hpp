@@ -19,7 +19,8 @@ struct Machine {
     job::Resources total;
     std::string only_owner;
 
-    static Machine from(NodeId id, std::string name, const job::Attributes& attributes, std::string only_owner);
+    static Machine from(NodeId id, std::string name, const job::Attributes& attributes,
+                        std::string only_owner);
 };
 
 // What the jobs of one shape ask for.

@@ -43,7 +43,9 @@ void Scheduler::add_batch(job::BatchId id, const job::Description& description, 
     for (const job::Attributes& attributes : description.shapes) {
         const auto known = shapes_.try_emplace({attributes, home}).first;
         std::shared_ptr<Shape> shape = known->second.lock();
-        if (!shape) known->second = shape = std::make_shared<Shape>(Shape{&known->first, Demand::from(attributes, home)});
+        if (!shape)
+            known->second = shape =
+                std::make_shared<Shape>(Shape{&known->first, Demand::from(attributes, home)});
         batch.shapes.push_back(std::move(shape));
     }
 }
@@ -108,7 +110,8 @@ std::size_t Scheduler::rematch(Shape& shape, Millis wall) {
     for (auto& [node, slot] : slots_) {
         if (slot.version <= shape.version || !slot.machine) continue;
         ++matches;
-        if (const auto found = match(shape.demand, *slot.machine, wall)) shape.fits.push_back({&slot, *found});
+        if (const auto found = match(shape.demand, *slot.machine, wall))
+            shape.fits.push_back({&slot, *found});
     }
     shape.version = version_;
     shape.mismatch.clear();
@@ -118,7 +121,8 @@ std::size_t Scheduler::rematch(Shape& shape, Millis wall) {
 const Scheduler::Fit* Scheduler::best_fit(const Shape& shape, std::int64_t depth) {
     const auto cost = [](const Fit& fit) {
         const Slot& slot = *fit.slot;
-        const double load = static_cast<double>(slot.used.cpus) / static_cast<double>(slot.machine->total.cpus);
+        const double load =
+            static_cast<double>(slot.used.cpus) / static_cast<double>(slot.machine->total.cpus);
         return std::tuple{-fit.match.rank, load, slot.last_choice};
     };
     const Fit* best = nullptr;
@@ -194,7 +198,8 @@ Scheduler::Shape& Scheduler::shape_of(job::JobId job, Millis wall) {
 std::string Scheduler::wait_reason(job::JobId job, Millis wall) {
     const Shape& shape = shape_of(job, wall);
     if (shape.fits.empty()) return shape.mismatch;
-    if (shape.fits.size() == 1) return fmt::format("waiting for room on {}", shape.fits.front().slot->machine->name);
+    if (shape.fits.size() == 1)
+        return fmt::format("waiting for room on {}", shape.fits.front().slot->machine->name);
     return fmt::format("waiting for room on one of {} machines", shape.fits.size());
 }
 

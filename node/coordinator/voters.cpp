@@ -25,11 +25,13 @@ std::optional<store::raft::Config> next_config(const store::raft::Config& curren
         next.learners.erase(ready_standbys.front());
     } else {
         for (const Candidate& node : nodes) {
-            if (node.staying && !next.contains(node.id) && next.learners.size() < max_standbys) next.learners.insert(node.id);
+            if (node.staying && !next.contains(node.id) && next.learners.size() < max_standbys)
+                next.learners.insert(node.id);
         }
         // The other half fell through. An even number survives no more than the odd one below it.
         if (halfway && (next.learners.empty() || current.voters.size() > max_voters)) {
-            const NodeId spare = *std::ranges::find_if(current.voters, [&](NodeId voter) { return voter != leader; });
+            const NodeId spare =
+                *std::ranges::find_if(current.voters, [&](NodeId voter) { return voter != leader; });
             next.voters.erase(spare);
             if (next.learners.size() < max_standbys) next.learners.insert(spare);
         }

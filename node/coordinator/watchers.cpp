@@ -68,7 +68,9 @@ private:
         const std::string note = attempt->outcomes.empty() ? "" : note_of(*attempt);
         if (note.empty()) return;
         say(fmt::format("job {}: {}", id.text(), note));
-        if (others > 0) say(fmt::format("{} more of its batch's jobs have such a note: see `grid history {}`", others, id.batch));
+        if (others > 0)
+            say(fmt::format("{} more of its batch's jobs have such a note: see `grid history {}`", others,
+                            id.batch));
     }
 
     const store::Queue& queue_;
@@ -79,7 +81,8 @@ std::vector<job::Selector> distinct(std::vector<job::Selector> selectors) {
     std::ranges::sort(selectors);
     std::vector<job::Selector> result;
     for (const job::Selector& next : selectors) {
-        const bool covered = !result.empty() && (result.back() == next || result.back() == job::Selector{next.batch});
+        const bool covered =
+            !result.empty() && (result.back() == next || result.back() == job::Selector{next.batch});
         if (!covered) result.push_back(next);
     }
     return result;
@@ -98,13 +101,15 @@ void Watchers::park(Watcher watcher, Millis until) {
     const auto batch = watcher.look(context_.now() >= until);
     if (!batch) return;
     const WatcherId id{*batch, ++serial_};
-    watcher.timeout = context_.timers.after(until - context_.now(), [this, id] { watchers_.extract(id).mapped().look(true); });
+    watcher.timeout = context_.timers.after(until - context_.now(),
+                                            [this, id] { watchers_.extract(id).mapped().look(true); });
     watchers_[id] = std::move(watcher);
 }
 
 void Watchers::has_news(store::BatchId id) {
     std::vector<Watcher> woken;
-    for (auto at = watchers_.lower_bound({id, 0}); at != watchers_.end() && at->first.first == id; at = watchers_.erase(at)) {
+    for (auto at = watchers_.lower_bound({id, 0}); at != watchers_.end() && at->first.first == id;
+         at = watchers_.erase(at)) {
         context_.timers.cancel(at->second.timeout);
         woken.push_back(std::move(at->second));
     }
@@ -118,7 +123,8 @@ void Watchers::await(NodeId from, Await request, const Then<Await::Reply>& then)
     for (const auto& selector : request.jobs) queue_.batch_of(selector);
     auto look = [this, from, then, jobs = distinct(std::move(request.jobs)),
                  next = std::size_t{0}](bool last_chance) mutable -> std::optional<store::BatchId> {
-        // Those before `next` had settled. They are checked again at the end, since a held job can be released.
+        // Those before `next` had settled. They are checked again at the end, since a held job can be
+        // released.
         for (const bool again : {false, true}) {
             if (next < jobs.size() && again) break;
             if (again) next = 0;
@@ -132,7 +138,8 @@ void Watchers::await(NodeId from, Await request, const Then<Await::Reply>& then)
         const std::string trouble = courier_.trouble(batch);
         if (!trouble.empty() && settled(jobs[next], no_node)) {
             then(Error{fmt::format("the results of batch {} cannot be delivered: {}", batch, trouble),
-                       "mend that, then wait again: the pool keeps the results and goes on trying", "system"});
+                       "mend that, then wait again: the pool keeps the results and goes on trying",
+                       "system"});
         } else if (last_chance) {
             then(Await::Reply{});
         } else {
@@ -146,7 +153,8 @@ void Watchers::await(NodeId from, Await request, const Then<Await::Reply>& then)
 bool Watchers::settled(const job::Selector& selector, NodeId asker) const {
     const store::BatchRecord batch = *queue_.batch(selector.batch);
     const bool needs_files = batch.delivers && batch.home == asker;
-    if (!selector.proc) return batch.idle + batch.active == 0 && (!needs_files || batch.delivered == batch.announced);
+    if (!selector.proc)
+        return batch.idle + batch.active == 0 && (!needs_files || batch.delivered == batch.announced);
     const store::Job job = queue_.job({selector.batch, *selector.proc});
     if (job.state == JobState::idle || job.state == JobState::active) return false;
     return !needs_files || batch.delivered >= (job.span ? job.span->event : job.attempt->event);
@@ -154,7 +162,8 @@ bool Watchers::settled(const job::Selector& selector, NodeId asker) const {
 
 api::Wait::Reply Watchers::summary(const std::vector<job::Selector>& selectors) const {
     Summary summary(queue_);
-    for (const auto& [batch, proc] : selectors) proc ? summary.add_job({batch, *proc}) : summary.add_batch(batch);
+    for (const auto& [batch, proc] : selectors)
+        proc ? summary.add_job({batch, *proc}) : summary.add_batch(batch);
     return std::move(summary.reply);
 }
 
@@ -162,8 +171,9 @@ void Watchers::locate(const Locate& request, const Then<Locate::Reply>& then) {
     const store::BatchRecord batch = queue_.batch_of(request.job);
     check_owner(request.caller, request.job.batch, batch);
     if (!request.job.proc && batch.count > 1) {
-        throw Error{fmt::format("batch {} has {} jobs, each with its own output", request.job.batch, batch.count),
-                    fmt::format("name one of them, such as {}.0", request.job.batch)};
+        throw Error{
+            fmt::format("batch {} has {} jobs, each with its own output", request.job.batch, batch.count),
+            fmt::format("name one of them, such as {}.0", request.job.batch)};
     }
     const auto look = [this, request, then](bool last_chance) -> std::optional<store::BatchId> {
         Locate::Reply reply = find(request);
@@ -182,7 +192,8 @@ Locate::Reply Watchers::find(const Locate& request) const {
     Locate::Reply reply{id, stale ? std::nullopt : std::move(job.attempt),
                         job.state != JobState::idle && job.state != JobState::active};
     auto& attempt = reply.attempt;
-    while (attempt && (attempt->phase == store::Phase::returned || (request.ordinal != 0 && attempt->ordinal != request.ordinal))) {
+    while (attempt && (attempt->phase == store::Phase::returned ||
+                       (request.ordinal != 0 && attempt->ordinal != request.ordinal))) {
         attempt = queue_.attempt({id, attempt->number - 1});
     }
     return reply;

@@ -53,25 +53,30 @@ public:
         listen_.port = environment_.port();
         if (!settings_.listen.empty()) settings_.listen = listen_.text();
         address_ = advertised_address(listen_, {});
-        if (const auto problem = environment_.sandboxes().probe()) problem_ = problem->message + "; " + problem->cure;
-        node_.emplace(environment_,
-                      Node::Options{.key = environment_.identity().public_key,
-                                    .name = name_,
-                                    .advert = advert(),
-                                    .cache_bytes = settings_.size("cache").value_or(std::min(free_disk_ / 10, largest_default_cache)),
-                                    .seed = random_seed()});
+        if (const auto problem = environment_.sandboxes().probe())
+            problem_ = problem->message + "; " + problem->cure;
+        node_.emplace(environment_, Node::Options{.key = environment_.identity().public_key,
+                                                  .name = name_,
+                                                  .advert = advert(),
+                                                  .cache_bytes = settings_.size("cache").value_or(
+                                                      std::min(free_disk_ / 10, largest_default_cache)),
+                                                  .seed = random_seed()});
         enter_pool();
     }
 
     [[noreturn]] void run() {
-        api_.emplace(loop_, path(api::socket_file), 2 * api::max_message_bytes, [this](gossip::LocalRequest request) { serve(std::move(request)); });
+        api_.emplace(loop_, path(api::socket_file), 2 * api::max_message_bytes,
+                     [this](gossip::LocalRequest request) { serve(std::move(request)); });
         loop_.every(Node::tick_period, [this] { tick(); });
         loop_.every(disk_check_period, [this] { check_disk(); });
         loop_.after_events([this] { end_turn(); });
         loop_.on_signal({SIGTERM, SIGINT}, [this] { leave(); });
         loop_.on_signal({stop_now_signal}, [this] { loop_.stop(); });
         loop_.post([this] { tick(); });
-        loop_.post([this] { await_readiness(steady_now() + (token_ ? ready_anyway_after_joining : ready_anyway_after_restart)); });
+        loop_.post([this] {
+            await_readiness(steady_now() +
+                            (token_ ? ready_anyway_after_joining : ready_anyway_after_restart));
+        });
         environment_.log(fmt::format("{} started, at {}", name_, address_));
         try {
             loop_.run();
@@ -88,9 +93,8 @@ private:
 
     RealEnvironment::Handlers handlers() {
         return {{[this](NodeId from, std::string_view body) { node_->receive(from, body); },
-                 [this](const gossip::PublicKey& key, std::string_view body, const gossip::Transport::Reply& reply) {
-                     node_->on_stranger(key, body, reply);
-                 }},
+                 [this](const gossip::PublicKey& key, std::string_view body,
+                        const gossip::Transport::Reply& reply) { node_->on_stranger(key, body, reply); }},
                 [this](const launcher::Event& event) { node_->on_launcher(event); }};
     }
 
@@ -109,43 +113,56 @@ private:
             settings_.merge(options_.settings, options_.attributes);
             joined = std::move(welcome.roster);
         } else if (token_ && token_->pool != node_->view().roster().pool) {
-            throw Error{fmt::format("the node in {} belongs to another pool", options_.folder),
-                        "set GRID_DIR to a new folder; or, to give up that pool and its jobs, delete this one"};
+            throw Error{
+                fmt::format("the node in {} belongs to another pool", options_.folder),
+                "set GRID_DIR to a new folder; or, to give up that pool and its jobs, delete this one"};
         }
-        const bool has_flags = options_.name || options_.listen || !options_.settings.empty() || !options_.attributes.empty();
-        if (has_flags || !node_->has_pool() || listen_port_was_chosen()) save_settings(path(api::settings_file), settings_);
+        const bool has_flags =
+            options_.name || options_.listen || !options_.settings.empty() || !options_.attributes.empty();
+        if (has_flags || !node_->has_pool() || listen_port_was_chosen())
+            save_settings(path(api::settings_file), settings_);
 
         summary_ = node_->has_pool() ? "is up" : (joined ? "joined the pool" : "founded a new pool");
         if (joined) node_->join(std::move(*joined));
         if (!node_->has_pool()) node_->found();
         std::vector<gossip::Contact> peers;
         for (const auto& entry : node_->view().roster().members) {
-            if (entry.second.contact.key != environment_.identity().public_key) peers.push_back(entry.second.contact);
+            if (entry.second.contact.key != environment_.identity().public_key)
+                peers.push_back(entry.second.contact);
         }
         address_ = advertised_address(listen_, peers);
         node_->advertise(advert());
     }
 
-    bool listen_port_was_chosen() const { return load_settings(path(api::settings_file)).listen.ends_with(":0"); }
+    bool listen_port_was_chosen() const {
+        return load_settings(path(api::settings_file)).listen.ends_with(":0");
+    }
 
     // Ready means that a job submitted next can run here.
     void await_readiness(Millis deadline) {
         node_->service().status([this, deadline](Result<api::Status::Reply> status) {
             const auto own = std::ranges::find(status->nodes, name_, &api::NodeStatus::name);
-            const bool known = status->coordinator && own != status->nodes.end() && (own->state == "ready" || own->state == "drained");
+            const bool known = status->coordinator && own != status->nodes.end() &&
+                               (own->state == "ready" || own->state == "drained");
             if (!known && steady_now() < deadline) {
                 at_next_tick_ = [this, deadline] { await_readiness(deadline); };
                 return;
             }
             std::vector<std::string> warnings;
             if (!problem_.empty()) warnings.push_back("this node will run no jobs: " + problem_);
-            if (!known) warnings.push_back(status->coordinator ? "the coordinator does not hear from this node" : unheard_reason(*status));
-            environment_.database().flush([this, warnings] { options_.on_ready(fmt::format("{} {}, at {}", name_, summary_, address_), warnings); });
+            if (!known)
+                warnings.push_back(status->coordinator ? "the coordinator does not hear from this node"
+                                                       : unheard_reason(*status));
+            environment_.database().flush([this, warnings] {
+                options_.on_ready(fmt::format("{} {}, at {}", name_, summary_, address_), warnings);
+            });
         });
     }
 
     std::string unheard_reason(const api::Status::Reply& status) const {
-        return token_ ? fmt::format("the pool cannot reach this node; open TCP port {} in its firewall", listen_.port) : status.warning;
+        return token_ ? fmt::format("the pool cannot reach this node; open TCP port {} in its firewall",
+                                    listen_.port)
+                      : status.warning;
     }
 
     void tick() {
@@ -168,7 +185,9 @@ private:
     }
 
     void serve(gossip::LocalRequest request) {
-        const auto reply = [this, to = std::move(request.from)](const std::string& body) { api_->reply(to, body); };
+        const auto reply = [this, to = std::move(request.from)](const std::string& body) {
+            api_->reply(to, body);
+        };
         const bool trusted = request.uid == 0 || request.uid == geteuid();
         const bool is_job = request.uid - store::first_job_uid < store::job_uid_count;
         if (!trusted && (geteuid() != 0 || is_job)) {
@@ -176,7 +195,8 @@ private:
                                             "use a node that root started, or one of your own", "denied"}));
         }
         auto name = account_names_.find(request.uid);
-        if (name == account_names_.end()) name = account_names_.emplace(request.uid, account_name(request.uid)).first;
+        if (name == account_names_.end())
+            name = account_names_.emplace(request.uid, account_name(request.uid)).first;
         node_->service().handle({request.uid, request.gid}, name->second, trusted, request.body, reply);
     }
 

@@ -34,8 +34,10 @@ FolderLock::FolderLock(const std::string& folder) : path_(folder + '/' + api::pi
         file_ = Fd{open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644)};
         if (!file_) throw os_error("open " + path_, "use sudo, or set GRID_DIR to a folder of your own");
         if (fcntl(file_.get(), F_SETLK, &whole_file) != 0) {
-            throw Error{fmt::format("a node is already running in {} (process {})", folder, holder(folder).value_or(0)),
-                        "stop it first with `grid down`, or set GRID_DIR to another folder for a second node"};
+            throw Error{
+                fmt::format("a node is already running in {} (process {})", folder,
+                            holder(folder).value_or(0)),
+                "stop it first with `grid down`, or set GRID_DIR to another folder for a second node"};
         }
     } while (is_unlinked(file_));
     if (ftruncate(file_.get(), 0) != 0) throw os_error("write " + path_);

@@ -14,7 +14,8 @@ std::string advertised_address(const gossip::Address& listen, const std::vector<
     if (listen.ip != gossip::any_ip) return listen.text();
     for (const gossip::Contact& peer : peers) {
         try {
-            return gossip::Address{gossip::ip_towards(gossip::parse_address(peer.address).ip), listen.port}.text();
+            return gossip::Address{gossip::ip_towards(gossip::parse_address(peer.address).ip), listen.port}
+                .text();
         } catch (const Error&) {
             continue;  // no route to this one
         }
@@ -26,7 +27,10 @@ Admit::Reply redeem(const gossip::Token& token, const gossip::Identity& identity
                     const gossip::Address& listen) {
     for (const Millis timeout : timeouts) {
         for (const gossip::Contact& contact : token.contacts) {
-            const JoinRequest request{.pool = token.pool, .secret = token.secret, .name = name, .address = advertised_address(listen, {contact})};
+            const JoinRequest request{.pool = token.pool,
+                                      .secret = token.secret,
+                                      .name = name,
+                                      .address = advertised_address(listen, {contact})};
             const auto answer = gossip::ask(identity, contact, encode(request), timeout);
             if (!answer) continue;
             auto reply = decode<JoinReply>(*answer);
@@ -38,7 +42,8 @@ Admit::Reply redeem(const gossip::Token& token, const gossip::Identity& identity
     addresses.reserve(token.contacts.size());
     for (const gossip::Contact& contact : token.contacts) addresses.push_back(printable(contact.address));
     throw Error{"no node of the token's pool answers at " + join(addresses, " or "),
-                "check that one is up there and that no firewall blocks its port, or get a new token with `grid invite`",
+                "check that one is up there and that no firewall blocks its port, or get a new token with "
+                "`grid invite`",
                 "unavailable"};
 }
 

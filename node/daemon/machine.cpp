@@ -73,7 +73,8 @@ job::Attributes describe_machine(const Settings& settings, const std::string& na
         {"Disk", std::to_string(settings.size("disk").value_or(free_disk) / kib)},
         {"GPUs", "0"}};
     job::Attributes ad;
-    for (const auto& [resource, amount] : amounts) ad[resource] = ad["Total" + resource] = ad["TotalSlot" + resource] = amount;
+    for (const auto& [resource, amount] : amounts)
+        ad[resource] = ad["Total" + resource] = ad["TotalSlot" + resource] = amount;
     ad["Name"] = ad["Machine"] = classad::quote(name);
     ad["HasFileTransfer"] = "true";
     if (!settings.zone().empty()) ad["Zone"] = classad::quote(settings.zone());

@@ -18,7 +18,8 @@ public:
     };
 
     // Throws Error.
-    RealEnvironment(gossip::Loop& loop, const std::string& folder, const gossip::Address& listen, bool echo_log, Handlers handlers);
+    RealEnvironment(gossip::Loop& loop, const std::string& folder, const gossip::Address& listen,
+                    bool echo_log, Handlers handlers);
 
     const gossip::Identity& identity() const { return identity_; }
     std::uint16_t port() const { return transport_->port(); }
@@ -29,9 +30,13 @@ public:
     Millis wall() override { return wall_now(); }
     void log(const std::string& line) override;
     std::string random_secret() override;
-    void send(NodeId to, gossip::Lane lane, std::string message) override { transport_->send(to, lane, std::move(message)); }
+    void send(NodeId to, gossip::Lane lane, std::string message) override {
+        transport_->send(to, lane, std::move(message));
+    }
     void set_peers(const std::vector<gossip::Contact>& peers) override { transport_->set_peers(peers); }
-    void set_address(NodeId peer, const std::string& address) override { transport_->set_address(peer, address); }
+    void set_address(NodeId peer, const std::string& address) override {
+        transport_->set_address(peer, address);
+    }
     void run(Threads threads, std::function<void()> work, std::function<void()> done) override;
     store::Database& database() override { return *database_; }
     store::BlobFiles& blob_files() override { return blob_files_; }

@@ -20,7 +20,8 @@ std::string typed(const toml::key& key, const toml::node& value) {
     if (const auto* flag = value.as_boolean()) return flag->get() ? "true" : "false";
     if (const auto* integer = value.as_integer()) return std::to_string(integer->get());
     if (const auto* real = value.as_floating_point()) return classad::Value{real->get()}.text();
-    throw Error{fmt::format("{} is not a single value", printable(key.str())), "write text in quotes, a number, true or false"};
+    throw Error{fmt::format("{} is not a single value", printable(key.str())),
+                "write text in quotes, a number, true or false"};
 }
 
 void read_entry(Settings& settings, const toml::key& key, const toml::node& value, bool is_attribute) {
@@ -79,7 +80,8 @@ void save_settings(const std::string& path, const Settings& settings) {
     }
     table.insert("attributes", std::move(attributes));
     std::ostringstream text;
-    text << "# Read when the node starts, and written again when `grid up` is given flags.\n" << table << '\n';
+    text << "# Read when the node starts, and written again when `grid up` is given flags.\n"
+         << table << '\n';
     replace_file(path, text.str(), 0644);
 }
 

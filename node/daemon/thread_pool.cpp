@@ -13,6 +13,8 @@ struct ThreadPool::State : boost::asio::thread_pool {
 
 ThreadPool::ThreadPool(std::size_t threads) : state_(std::make_unique<State>(threads)) {}
 ThreadPool::~ThreadPool() = default;
-void ThreadPool::post(std::function<void()> work) { boost::asio::post(state_->get_executor(), std::move(work)); }
+void ThreadPool::post(std::function<void()> work) {
+    boost::asio::post(state_->get_executor(), std::move(work));
+}
 
 }  // namespace grid::node

@@ -53,9 +53,11 @@ private:
         const store::JobId job = parcel.event.attempt_id().job;
         const auto put = [&](const store::File* file, const std::string& destination) {
             if (file == nullptr || destination.empty() || is_device(destination)) return;
-            const std::string temporary = fmt::format(".grid-{:x}-{}-{}", static_cast<std::uint32_t>(facts_.home),
-                                                      parcel.event.number, file - result.files.data());
-            plan.pieces.push_back({*file, fs::path(destination).replace_filename(temporary), parcel.outcome()->files.holders});
+            const std::string temporary =
+                fmt::format(".grid-{:x}-{}-{}", static_cast<std::uint32_t>(facts_.home), parcel.event.number,
+                            file - result.files.data());
+            plan.pieces.push_back(
+                {*file, fs::path(destination).replace_filename(temporary), parcel.outcome()->files.holders});
             plan.pieces.back().file.path = destination;
         };
         std::string note;
@@ -70,12 +72,15 @@ private:
             put(&file, destination);
         }
         put(result.find(store::result_stdout), outputs.stdout_path);
-        if (outputs.stderr_path != outputs.stdout_path) put(result.find(store::result_stderr), outputs.stderr_path);
+        if (outputs.stderr_path != outputs.stdout_path)
+            put(result.find(store::result_stderr), outputs.stderr_path);
         return note;
     }
 
     bool is_taken(const std::string& destination, store::JobId job, const job::Outputs& outputs) {
-        if (destination == outputs.user_log || destination == outputs.stdout_path || destination == outputs.stderr_path) return true;
+        if (destination == outputs.user_log || destination == outputs.stdout_path ||
+            destination == outputs.stderr_path)
+            return true;
         if (facts_.jobs.batch().count == 1 || is_device(destination)) return false;
         const std::string key = store::key(LocalKey::claim, job.batch, destination);
         if (const auto first = store::load<store::Proc>(facts_.claims, key)) return *first != job.proc;
@@ -86,14 +91,16 @@ private:
     // result.json becomes result.7.3.json, unless that is too long a name.
     static std::string own_name(fs::path path, store::JobId job) {
         constexpr std::size_t longest_stem = 180, longest_extension = 32;
-        return path.replace_filename(fmt::format("{}.{}{}", path.stem().string().substr(0, longest_stem), job.text(),
+        return path.replace_filename(fmt::format("{}.{}{}", path.stem().string().substr(0, longest_stem),
+                                                 job.text(),
                                                  path.extension().string().substr(0, longest_extension)));
     }
 
     static std::string clash_note(const std::string& name, const fs::path& kept_as) {
-        return fmt::format("its batch returned the same name, {}, more than once, so this job's is kept as {}; "
-                           "put $(ProcId) in the name that the job writes, or use transfer_output_remaps",
-                           printable(name.substr(0, 200)), printable(kept_as.filename().string()));
+        return fmt::format(
+            "its batch returned the same name, {}, more than once, so this job's is kept as {}; "
+            "put $(ProcId) in the name that the job writes, or use transfer_output_remaps",
+            printable(name.substr(0, 200)), printable(kept_as.filename().string()));
     }
 
     const DeliveryFacts& facts_;
@@ -101,9 +108,9 @@ private:
 
 }  // namespace
 
-DeliveryPlan plan_delivery(const Deliver& group,
-                           const std::map<store::EventNumber, std::shared_ptr<const store::Manifest>>& results,
-                           const DeliveryFacts& facts) {
+DeliveryPlan plan_delivery(
+    const Deliver& group, const std::map<store::EventNumber, std::shared_ptr<const store::Manifest>>& results,
+    const DeliveryFacts& facts) {
     Planner planner(facts);
     for (const Parcel& parcel : group.parcels) {
         const auto result = results.find(parcel.event.number);

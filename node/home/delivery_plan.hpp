@@ -27,10 +27,10 @@ struct DeliveryFacts {
     store::Table& claims;  // which job first returned each undeclared name
 };
 
-// `results` has the manifest of each parcel that has an outcome, by event. Planning a parcel again gives the same
-// names. Throws Error.
-DeliveryPlan plan_delivery(const Deliver& group,
-                           const std::map<store::EventNumber, std::shared_ptr<const store::Manifest>>& results,
-                           const DeliveryFacts& facts);
+// `results` has the manifest of each parcel that has an outcome, by event. Planning a parcel again gives the
+// same names. Throws Error.
+DeliveryPlan plan_delivery(
+    const Deliver& group, const std::map<store::EventNumber, std::shared_ptr<const store::Manifest>>& results,
+    const DeliveryFacts& facts);
 
 }  // namespace grid::node

@@ -63,7 +63,8 @@ struct Flush {
 
 }  // namespace step
 
-using Step = std::variant<step::MakeFolder, step::Write, step::Rename, step::Measure, step::Append, step::Flush>;
+using Step =
+    std::variant<step::MakeFolder, step::Write, step::Rename, step::Measure, step::Append, step::Flush>;
 
 // Users' folders, reached only with the user's own rights.
 class Folders {

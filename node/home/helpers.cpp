@@ -45,8 +45,10 @@ std::optional<std::string> receive_frame(const Fd& socket) {
 void become(User user) {
     if (geteuid() != 0) return;
     const passwd* account = getpwuid(user.uid);
-    const int grouped = account != nullptr ? initgroups(account->pw_name, account->pw_gid) : setgroups(0, nullptr);
-    if (grouped != 0 || setgid(user.gid) != 0 || setuid(user.uid) != 0) throw os_error("act as uid " + std::to_string(user.uid));
+    const int grouped =
+        account != nullptr ? initgroups(account->pw_name, account->pw_gid) : setgroups(0, nullptr);
+    if (grouped != 0 || setgid(user.gid) != 0 || setuid(user.uid) != 0)
+        throw os_error("act as uid " + std::to_string(user.uid));
 }
 
 }  // namespace
@@ -58,7 +60,8 @@ struct Helpers::Helper {
 
     void start(User user) {
         std::array<int, 2> ends{};
-        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw os_error("start a delivery helper");
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+            throw os_error("start a delivery helper");
         Fd ours{ends[0]};
         const Fd theirs{ends[1]};
         posix_spawn_file_actions_t actions;
@@ -101,8 +104,10 @@ std::vector<std::uint64_t> Helpers::apply(User user, const std::vector<Step>& st
     if (!helper->socket) helper->start(user);
     Answer answer = helper->ask(encode(steps));
     if (answer.error) throw Error(*answer.error);
-    const auto measures = std::ranges::count_if(steps, [](const Step& each) { return std::holds_alternative<step::Measure>(each); });
-    if (std::ssize(answer.sizes) != measures) throw Error{"the delivery helper gave a wrong answer", "", "system"};
+    const auto measures = std::ranges::count_if(
+        steps, [](const Step& each) { return std::holds_alternative<step::Measure>(each); });
+    if (std::ssize(answer.sizes) != measures)
+        throw Error{"the delivery helper gave a wrong answer", "", "system"};
     return std::move(answer.sizes);
 }
 

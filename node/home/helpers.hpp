@@ -8,7 +8,8 @@
 
 namespace grid::node {
 
-// Folders on this machine: one helper process for each user, running as that user. A helper ends with the node.
+// Folders on this machine: one helper process for each user, running as that user. A helper ends with the
+// node.
 class Helpers final : public Folders {
 public:
     // The running program is started again with this as argv[1], and is to call serve().

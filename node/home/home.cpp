@@ -16,8 +16,8 @@ constexpr std::size_t bytes_per_request = 4 * mib;
 std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
 
 // Writes and flushes the temporary files, and returns the steps that will put everything in its place.
-std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs& blobs, User user, Folders& folders,
-                                    store::BlobFiles& files) {
+std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs& blobs, User user,
+                                    Folders& folders, store::BlobFiles& files) {
     std::vector<Step> steps, later;
     std::set<std::string> to_flush, to_flush_later;
     std::size_t bytes = 0;
@@ -30,7 +30,8 @@ std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs
         const store::BlobHandle blob = file.blob ? blobs.at(file.blob->id()) : nullptr;
         std::uint64_t offset = 0;
         do {
-            step::Write write{temporary, offset, blob ? Bytes(files.read(*blob, offset, store::chunk_bytes)) : file.data};
+            step::Write write{temporary, offset,
+                              blob ? Bytes(files.read(*blob, offset, store::chunk_bytes)) : file.data};
             offset += store::chunk_bytes;
             if (offset >= file.size()) write.mode = file.mode;
             bytes += write.data.size() + temporary.size();
@@ -65,7 +66,8 @@ struct Home::Submission {
 };
 
 struct Home::Open {
-    explicit Open(Submission submission) : user(submission.user), jobs(std::make_shared<job::Batch>(std::move(submission.batch))) {}
+    explicit Open(Submission submission)
+        : user(submission.user), jobs(std::make_shared<job::Batch>(std::move(submission.batch))) {}
     User user;
     job::BatchReader jobs;
 };
@@ -88,11 +90,14 @@ struct Home::Round {
 };
 
 Home::Home(Context& context, Transfer& transfer) : context_(context), transfer_(transfer) {
-    context.calls.serve<Deliver>([this](NodeId, Deliver group, const Then<store::Delivered>& then) { deliver(std::move(group), then); });
+    context.calls.serve<Deliver>([this](NodeId, Deliver group, const Then<store::Delivered>& then) {
+        deliver(std::move(group), then);
+    });
     context.timers.every(review_period, [this] { forget_settled(); });
 }
 
-void Home::record(store::BatchId id, const Hash& digest, User user, const job::Batch& batch, std::function<void()> flushed) {
+void Home::record(store::BatchId id, const Hash& digest, User user, const job::Batch& batch,
+                  std::function<void()> flushed) {
     store::save(context_.database, store::key(LocalKey::submission, id, digest), Submission{user, batch});
     context_.database.flush(std::move(flushed));
 }
@@ -101,7 +106,8 @@ std::shared_ptr<Home::Open> Home::open(store::BatchId id, const Hash& digest) {
     const std::string key = store::key(LocalKey::submission, id, digest);
     if (const auto known = open_.find(key); known != open_.end()) return known->second;
     auto submission = store::load<Submission>(context_.database, key);
-    if (!submission) throw Error{fmt::format("its home has no record of batch {}", id), "use `grid logs`", "not_found"};
+    if (!submission)
+        throw Error{fmt::format("its home has no record of batch {}", id), "use `grid logs`", "not_found"};
     if (open_.size() >= max_open_batches) open_.erase(open_.begin());
     return open_[key] = std::make_shared<Open>(std::move(*submission));
 }
@@ -139,8 +145,11 @@ void Home::open_results(const RoundPtr& round) {
 }
 
 void Home::fetch_files(const RoundPtr& round) {
-    round->plan = plan_delivery(round->group, round->results, {round->batch->jobs, context_.view.roster(), context_.self, context_.database});
-    if (round->plan.pieces.empty() && round->plan.user_logs.empty()) return answer(round->group.batch, round->plan.receipt);
+    round->plan =
+        plan_delivery(round->group, round->results,
+                      {round->batch->jobs, context_.view.roster(), context_.self, context_.database});
+    if (round->plan.pieces.empty() && round->plan.user_logs.empty())
+        return answer(round->group.batch, round->plan.receipt);
 
     std::map<std::vector<NodeId>, std::vector<store::Blob>> by_holders;
     for (const auto& piece : round->plan.pieces) {
@@ -150,46 +159,53 @@ void Home::fetch_files(const RoundPtr& round) {
     round->awaited = by_holders.size();
     for (const auto& [holders, blobs] : by_holders) {
         transfer_.fetch(blobs, holders, or_fail(round->fail, [this, round](store::Blobs fetched) {
-            round->blobs.merge(fetched);
-            if (--round->awaited == 0) stage(round);
-        }));
+                            round->blobs.merge(fetched);
+                            if (--round->awaited == 0) stage(round);
+                        }));
     }
 }
 
 void Home::stage(const RoundPtr& round) {
-    const auto work = [round, &folders = context_.environment.folders(), &files = context_.environment.blob_files()] {
+    const auto work = [round, &folders = context_.environment.folders(),
+                       &files = context_.environment.blob_files()] {
         return write_temporaries(round->plan, round->blobs, round->batch->user, folders, files);
     };
-    in_background(context_.environment, Threads::deliveries, work, or_fail(round->fail, [this, round](std::vector<Step> steps) {
-        const Journal journal{round->plan.receipt, std::move(steps)};
-        store::save(context_.database, store::key(LocalKey::journal, round->group.batch), journal);
-        context_.database.flush([this, round, journal] { commit(round, journal); });
-    }));
+    in_background(context_.environment, Threads::deliveries, work,
+                  or_fail(round->fail, [this, round](std::vector<Step> steps) {
+                      const Journal journal{round->plan.receipt, std::move(steps)};
+                      store::save(context_.database, store::key(LocalKey::journal, round->group.batch),
+                                  journal);
+                      context_.database.flush([this, round, journal] { commit(round, journal); });
+                  }));
 }
 
 void Home::commit(const RoundPtr& round, Journal journal) {
     const store::BatchId id = round->group.batch;
     if (journal.steps.empty()) return answer(id, journal.receipt);
-    auto work = [&folders = context_.environment.folders(), user = round->batch->user, steps = std::move(journal.steps)] {
-        return folders.apply(user, steps);
-    };
-    in_background(context_.environment, Threads::deliveries, std::move(work),
-                  or_fail(round->fail, [this, id, receipt = journal.receipt](const std::vector<std::uint64_t>&) {
-                      store::save(context_.database, store::key(LocalKey::journal, id), Journal{receipt});
-                      answer(id, receipt);
-                  }));
+    auto work = [&folders = context_.environment.folders(), user = round->batch->user,
+                 steps = std::move(journal.steps)] { return folders.apply(user, steps); };
+    in_background(
+        context_.environment, Threads::deliveries, std::move(work),
+        or_fail(round->fail, [this, id, receipt = journal.receipt](const std::vector<std::uint64_t>&) {
+            store::save(context_.database, store::key(LocalKey::journal, id), Journal{receipt});
+            answer(id, receipt);
+        }));
 }
 
-void Home::answer(store::BatchId id, const Result<store::Delivered>& result) { under_way_.extract(id).mapped()(result); }
+void Home::answer(store::BatchId id, const Result<store::Delivered>& result) {
+    under_way_.extract(id).mapped()(result);
+}
 
 void Home::forget_settled() {
     ReviewPins request;
     const std::string from = std::exchange(reviewed_, {});
-    context_.database.scan(store::key(LocalKey::submission), from, [&](std::string_view key, std::string_view) {
-        if (request.pins.size() == reviewed_at_once) reviewed_ = key;
-        if (reviewed_.empty()) request.pins.push_back(store::submission_pin(store::key_number(key, 0)));
-        return reviewed_.empty();
-    });
+    context_.database.scan(store::key(LocalKey::submission), from,
+                           [&](std::string_view key, std::string_view) {
+                               if (request.pins.size() == reviewed_at_once) reviewed_ = key;
+                               if (reviewed_.empty())
+                                   request.pins.push_back(store::submission_pin(store::key_number(key, 0)));
+                               return reviewed_.empty();
+                           });
     if (request.pins.empty()) return;
     context_.coordinator.ask(request, [this, pins = request.pins](Result<ReviewPins::Reply> reply) {
         for (std::size_t i = 0; reply && i < std::min(pins.size(), reply->verdicts.size()); ++i) {

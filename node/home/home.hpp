@@ -14,7 +14,8 @@ public:
     Home(Context& context, Transfer& transfer);
 
     // Results go only to the user and the folders that this records.
-    void record(store::BatchId id, const Hash& digest, User user, const job::Batch& batch, std::function<void()> flushed);
+    void record(store::BatchId id, const Hash& digest, User user, const job::Batch& batch,
+                std::function<void()> flushed);
 
 private:
     struct Submission;

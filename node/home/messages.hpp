@@ -11,7 +11,8 @@ struct Parcel {
 
     // What the event hands over to the user, if anything.
     const store::Outcome* outcome() const {
-        return event.ends_attempt() && attempt && !attempt->outcomes.empty() ? &attempt->outcomes.front() : nullptr;
+        return event.ends_attempt() && attempt && !attempt->outcomes.empty() ? &attempt->outcomes.front()
+                                                                             : nullptr;
     }
 };
 

@@ -42,7 +42,9 @@ struct Doer {
 
     void operator()(const step::Write& step) const {
         const fs::path folder = fs::path(step.path).parent_path();
-        const auto create = [&] { return Fd{open(step.path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)}; };
+        const auto create = [&] {
+            return Fd{open(step.path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+        };
         Fd file = step.offset == 0 ? create() : open_file(step.path, O_WRONLY | O_NOFOLLOW);
         if (!file) {
             make_folders(folder);
@@ -56,7 +58,8 @@ struct Doer {
     }
 
     void operator()(const step::Rename& step) const {
-        if (rename(step.from.c_str(), step.to.c_str()) != 0 && errno != ENOENT) throw os_error("replace " + step.to);
+        if (rename(step.from.c_str(), step.to.c_str()) != 0 && errno != ENOENT)
+            throw os_error("replace " + step.to);
     }
 
     void operator()(const step::Measure& step) {
@@ -67,7 +70,8 @@ struct Doer {
 
     void operator()(const step::Append& step) const {
         const Fd log = open_log(step.path);
-        write_all(log, unwritten_part(step.text, read_at(log, step.size, searched_bytes, step.path)), step.path);
+        write_all(log, unwritten_part(step.text, read_at(log, step.size, searched_bytes, step.path)),
+                  step.path);
     }
 
     void operator()(const step::Flush& step) const { flush_together(step.paths); }
@@ -78,7 +82,8 @@ struct Doer {
 std::string_view unwritten_part(std::string_view text, std::string_view gained) {
     if (gained.find(text) != std::string_view::npos) return {};
     // Entries begin at the start of a line.
-    for (std::size_t start = 0; start < gained.size(); start = std::min(gained.find('\n', start), gained.size()) + 1) {
+    for (std::size_t start = 0; start < gained.size();
+         start = std::min(gained.find('\n', start), gained.size()) + 1) {
         if (text.starts_with(gained.substr(start))) return text.substr(gained.size() - start);
     }
     return text;

@@ -8,7 +8,16 @@ namespace {
 using store::EventKind;
 
 // HTCondor's event numbers.
-enum class Code : std::uint8_t { submit = 0, execute = 1, evict = 4, terminate = 5, generic = 8, abort = 9, hold = 12, release = 13 };
+enum class Code : std::uint8_t {
+    submit = 0,
+    execute = 1,
+    evict = 4,
+    terminate = 5,
+    generic = 8,
+    abort = 9,
+    hold = 12,
+    release = 13
+};
 
 // HTCondor's reader has a fixed buffer for a generic event.
 constexpr std::size_t max_note_bytes = 1000;
@@ -23,13 +32,15 @@ std::string local_time(Millis time) {
 
 std::string host(const store::Roster& roster, NodeId node) {
     const auto member = roster.members.find(node);
-    return fmt::format("<{}?alias={}>", member == roster.members.end() ? "0.0.0.0:0" : member->second.contact.address,
+    return fmt::format("<{}?alias={}>",
+                       member == roster.members.end() ? "0.0.0.0:0" : member->second.contact.address,
                        roster.name_of(node));
 }
 
 std::string usage(Millis user, Millis system, std::string_view label) {
     const auto clock = [](Millis time) {
-        return fmt::format("{} {:02}:{:02}:{:02}", time / 24h, time / 1h % 24, time / 1min % 60, time / 1s % 60);
+        return fmt::format("{} {:02}:{:02}:{:02}", time / 24h, time / 1h % 24, time / 1min % 60,
+                           time / 1s % 60);
     };
     return fmt::format("\t\tUsr {}, Sys {}  -  {} Usage\n", clock(user), clock(system), label);
 }
@@ -39,30 +50,36 @@ std::string bytes_moved(std::string_view scope) {
 }
 
 std::string termination(const store::Outcome& outcome) {
-    std::string text = outcome.signal != 0
-                           ? fmt::format("\t(0) Abnormal termination (signal {})\n\t(0) No core file\n", outcome.signal)
-                           : fmt::format("\t(1) Normal termination (return value {})\n", outcome.exit_code);
+    std::string text =
+        outcome.signal != 0
+            ? fmt::format("\t(0) Abnormal termination (signal {})\n\t(0) No core file\n", outcome.signal)
+            : fmt::format("\t(1) Normal termination (return value {})\n", outcome.exit_code);
     for (const std::string scope : {"Run", "Total"}) {
-        text += usage(outcome.user_cpu, outcome.system_cpu, scope + " Remote") + usage({}, {}, scope + " Local");
+        text +=
+            usage(outcome.user_cpu, outcome.system_cpu, scope + " Remote") + usage({}, {}, scope + " Local");
     }
     return "Job terminated.\n" + text + bytes_moved("Run") + bytes_moved("Total");
 }
 
 }  // namespace
 
-std::string user_log_entry(const Parcel& parcel, store::Proc proc, const std::string& note, const store::Roster& roster,
-                           NodeId home) {
+std::string user_log_entry(const Parcel& parcel, store::Proc proc, const std::string& note,
+                           const store::Roster& roster, NodeId home) {
     const store::Event& event = parcel.event;
     const auto entry = [&](Code code, const std::string& body) {
-        return fmt::format("{:03} ({:03}.{:03}.000) {} {}...\n", static_cast<int>(code), event.batch, proc, local_time(event.time), body);
+        return fmt::format("{:03} ({:03}.{:03}.000) {} {}...\n", static_cast<int>(code), event.batch, proc,
+                           local_time(event.time), body);
     };
-    const std::string noted = note.empty() ? "" : entry(Code::generic, printable(note).substr(0, max_note_bytes) + '\n');
+    const std::string noted =
+        note.empty() ? "" : entry(Code::generic, printable(note).substr(0, max_note_bytes) + '\n');
     const std::string reason = '\t' + printable(event.reason.text) + '\n';
     switch (event.kind) {
-        case EventKind::submitted: return entry(Code::submit, "Job submitted from host: " + host(roster, home) + '\n');
+        case EventKind::submitted:
+            return entry(Code::submit, "Job submitted from host: " + host(roster, home) + '\n');
         case EventKind::started: {
             const NodeId node = parcel.attempt->placements.front().node;
-            return entry(Code::execute, fmt::format("Job executing on host: {}\n\tSlotName: slot1@{}\n", host(roster, node), roster.name_of(node)));
+            return entry(Code::execute, fmt::format("Job executing on host: {}\n\tSlotName: slot1@{}\n",
+                                                    host(roster, node), roster.name_of(node)));
         }
         case EventKind::requeued:
             if (parcel.attempt->started_at == 0ms) return {};
@@ -70,7 +87,8 @@ std::string user_log_entry(const Parcel& parcel, store::Proc proc, const std::st
                                           usage({}, {}, "Run Local") + bytes_moved("Run"));
         case EventKind::finished: return noted + entry(Code::terminate, termination(*parcel.outcome()));
         case EventKind::held:
-            return noted + entry(Code::hold, fmt::format("Job was held.\n{}\tCode {} Subcode 0\n", reason, static_cast<int>(event.reason.code)));
+            return noted + entry(Code::hold, fmt::format("Job was held.\n{}\tCode {} Subcode 0\n", reason,
+                                                         static_cast<int>(event.reason.code)));
         case EventKind::released: return entry(Code::release, "Job was released.\n" + reason);
         case EventKind::removed: return entry(Code::abort, "Job was aborted.\n" + reason);
     }

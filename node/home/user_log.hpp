@@ -5,8 +5,9 @@
 
 namespace grid::node {
 
-// What HTCondor would write into a job's user log for this event, which may be nothing. A `note` goes before it.
-std::string user_log_entry(const Parcel& parcel, store::Proc proc, const std::string& note, const store::Roster& roster,
-                           NodeId home);
+// What HTCondor would write into a job's user log for this event, which may be nothing. A `note` goes before
+// it.
+std::string user_log_entry(const Parcel& parcel, store::Proc proc, const std::string& note,
+                           const store::Roster& roster, NodeId home);
 
 }  // namespace grid::node

@@ -11,7 +11,8 @@ constexpr Millis worker_timeout = 5s;
 
 class LogRead : public std::enable_shared_from_this<LogRead> {
 public:
-    LogRead(Context& context, Transfer& transfer, const store::Caller& caller, const api::Logs& request, Then<api::Logs::Reply> then)
+    LogRead(Context& context, Transfer& transfer, const store::Caller& caller, const api::Logs& request,
+            Then<api::Logs::Reply> then)
         : context_(context),
           transfer_(transfer),
           request_(request),
@@ -19,7 +20,10 @@ public:
           then_(std::move(then)) {}
 
     void locate() {
-        context_.coordinator.ask(locate_, or_fail(then_, [self = shared_from_this()](const Locate::Reply& place) { self->located(place); }));
+        context_.coordinator.ask(locate_,
+                                 or_fail(then_, [self = shared_from_this()](const Locate::Reply& place) {
+                                     self->located(place);
+                                 }));
     }
 
 private:
@@ -32,10 +36,12 @@ private:
         }
         if (!attempt->outcomes.empty()) return read_result(*attempt);
         if (attempt->active()) return waited_in_vain ? worker_is_silent(*attempt) : read_live(place);
-        if (request_.follow || attempt->started_at == 0ms) return answer(attempt->started_at == 0ms ? 0 : attempt->ordinal, {}, true);
-        throw Error{fmt::format("attempt {} of job {} was stopped before it ended, and its output was not kept",
-                                attempt->ordinal, place.job.text()),
-                    fmt::format("`grid jobs {}` says what became of it", place.job.text()), "not_found"};
+        if (request_.follow || attempt->started_at == 0ms)
+            return answer(attempt->started_at == 0ms ? 0 : attempt->ordinal, {}, true);
+        throw Error{
+            fmt::format("attempt {} of job {} was stopped before it ended, and its output was not kept",
+                        attempt->ordinal, place.job.text()),
+            fmt::format("`grid jobs {}` says what became of it", place.job.text()), "not_found"};
     }
 
     void await_change(const Locate::Reply& place) {
@@ -45,11 +51,14 @@ private:
     }
 
     void read_live(const Locate::Reply& place) {
-        const ReadLog read{{place.job, place.attempt->number}, request_.stream == store::result_stderr, request_.offset,
+        const ReadLog read{{place.job, place.attempt->number},
+                           request_.stream == store::result_stderr,
+                           request_.offset,
                            request_.follow ? park : 0ms};
         context_.calls.call(place.attempt->placements.front().node, read, read.park + worker_timeout,
                             [self = shared_from_this(), place](Result<ReadLog::Reply> data) {
-                                if (data && *data) return self->answer(place.attempt->ordinal, std::move(**data), false);
+                                if (data && *data)
+                                    return self->answer(place.attempt->ordinal, std::move(**data), false);
                                 self->await_change(place);
                             });
     }
@@ -57,21 +66,24 @@ private:
     void worker_is_silent(const store::Attempt& attempt) {
         const NodeId worker = attempt.placements.front().node;
         if (request_.follow || context_.view.alive(worker)) return answer(attempt.ordinal, {}, false);
-        throw Error{fmt::format("the job runs on {}, which does not answer", context_.view.roster().name_of(worker)),
-                    "try again later: if that machine stays silent, the job runs elsewhere", "unavailable"};
+        throw Error{
+            fmt::format("the job runs on {}, which does not answer", context_.view.roster().name_of(worker)),
+            "try again later: if that machine stays silent, the job runs elsewhere", "unavailable"};
     }
 
     void read_result(const store::Attempt& attempt) {
         const store::FileSet& set = attempt.outcomes.front().files;
-        transfer_.open(set, or_fail(then_, [self = shared_from_this(), set, ordinal = attempt.ordinal](const ManifestPtr& result) {
-            const store::File* file = result->find(self->request_.stream);
-            if (file == nullptr) return self->answer(ordinal, {}, true);
-            self->transfer_.read(*file, set.holders, self->request_.offset, log_page_bytes,
-                                 or_fail(self->then_, [self, ordinal, size = file->size()](std::string data) {
-                                     const bool end = self->request_.offset + data.size() >= size;
-                                     self->answer(ordinal, std::move(data), end);
-                                 }));
-        }));
+        transfer_.open(set, or_fail(then_, [self = shared_from_this(), set,
+                                            ordinal = attempt.ordinal](const ManifestPtr& result) {
+                           const store::File* file = result->find(self->request_.stream);
+                           if (file == nullptr) return self->answer(ordinal, {}, true);
+                           self->transfer_.read(
+                               *file, set.holders, self->request_.offset, log_page_bytes,
+                               or_fail(self->then_, [self, ordinal, size = file->size()](std::string data) {
+                                   const bool end = self->request_.offset + data.size() >= size;
+                                   self->answer(ordinal, std::move(data), end);
+                               }));
+                       }));
     }
 
     void answer(std::uint32_t ordinal, std::string data, bool end) const {
@@ -91,7 +103,8 @@ private:
 void read_logs(Context& context, Transfer& transfer, const store::Caller& caller, const api::Logs& request,
                const Then<api::Logs::Reply>& then) {
     if (request.stream != store::result_stdout && request.stream != store::result_stderr) {
-        throw Error{fmt::format("there is no stream \"{}\"", printable(request.stream.substr(0, 80))), "ask for stdout or stderr"};
+        throw Error{fmt::format("there is no stream \"{}\"", printable(request.stream.substr(0, 80))),
+                    "ask for stdout or stderr"};
     }
     std::make_shared<LogRead>(context, transfer, caller, request, then)->locate();
 }

@@ -5,7 +5,8 @@
 
 namespace grid::node {
 
-// A page of a job's stdout or stderr: from its worker while it runs, and from its result afterwards. Throws Error.
+// A page of a job's stdout or stderr: from its worker while it runs, and from its result afterwards. Throws
+// Error.
 void read_logs(Context& context, Transfer& transfer, const store::Caller& caller, const api::Logs& request,
                const Then<api::Logs::Reply>& then);
 

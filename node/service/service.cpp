@@ -24,7 +24,8 @@ constexpr Millis default_wait = 1h;
 
 std::vector<job::Selector> selectors_of(const std::vector<std::string>& ids) {
     if (ids.size() > max_ids) {
-        throw Error{fmt::format("the request names more than {} ids", max_ids), "name whole batches instead", "too_large"};
+        throw Error{fmt::format("the request names more than {} ids", max_ids), "name whole batches instead",
+                    "too_large"};
     }
     std::vector<job::Selector> selectors;
     selectors.reserve(ids.size());
@@ -34,21 +35,25 @@ std::vector<job::Selector> selectors_of(const std::vector<std::string>& ids) {
 
 Millis from_seconds(double seconds, std::string_view field) {
     constexpr double century = 100 * 365 * 86400.0;
-    if (std::isnan(seconds) || seconds < 0) throw Error{fmt::format("\"{}\" is negative or not a number", field), "give it in seconds"};
+    if (std::isnan(seconds) || seconds < 0)
+        throw Error{fmt::format("\"{}\" is negative or not a number", field), "give it in seconds"};
     return Millis{std::llround(std::min(seconds, century) * 1000)};
 }
 
 void require_admin(const Client& client, std::string_view action) {
     if (client.caller.admin) return;
-    throw Error{fmt::format("{} may not {}", client.caller.name, action), "use sudo, or ask to be among the pool's admins", "denied"};
+    throw Error{fmt::format("{} may not {}", client.caller.name, action),
+                "use sudo, or ask to be among the pool's admins", "denied"};
 }
 
 // This node, then others that are likely to be up when the token is used.
 std::vector<gossip::Contact> contacts_of(const Context& context) {
     const auto& members = context.view.roster().members;
-    std::vector<gossip::Contact> contacts{{context.view.advert(context.self)->address, members.at(context.self).contact.key}};
+    std::vector<gossip::Contact> contacts{
+        {context.view.advert(context.self)->address, members.at(context.self).contact.key}};
     for (const auto& [id, member] : members) {
-        const bool dependable = id != context.self && member.role != store::Role::member && context.view.staying(id);
+        const bool dependable =
+            id != context.self && member.role != store::Role::member && context.view.staying(id);
         if (dependable && contacts.size() < contacts_in_token) contacts.push_back(member.contact);
     }
     return contacts;
@@ -57,12 +62,14 @@ std::vector<gossip::Contact> contacts_of(const Context& context) {
 }  // namespace
 
 template <class Request>
-bool Service::dispatch(std::string_view op, Packed fields, const Client& client, const Then<std::string>& then) {
+bool Service::dispatch(std::string_view op, Packed fields, const Client& client,
+                       const Then<std::string>& then) {
     if (op != Request::op) return false;
     using Reply = typename Request::Reply;
     Request request;
     unpack(fields, request);
-    on(client, std::move(request), Then<Reply>(or_fail(then, [then](const Reply& reply) { then(api::encode_reply(reply)); })));
+    on(client, std::move(request),
+       Then<Reply>(or_fail(then, [then](const Reply& reply) { then(api::encode_reply(reply)); })));
     return true;
 }
 
@@ -86,14 +93,16 @@ void Service::handle(User user, const std::string& name, bool trusted, std::stri
         const Document document(request);
         const auto op = document.root().find("op");
         if (!op) codec::malformed("it has no \"op\"");
-        const Client client{user, {name, trusted || std::ranges::count(context_.view.roster().settings.admins, name) > 0}};
+        const Client client{
+            user, {name, trusted || std::ranges::count(context_.view.roster().settings.admins, name) > 0}};
         const auto dispatch_any = [&]<class... Request>() {
             if ((dispatch<Request>(op->text(), document.root(), client, then) || ...)) return;
             throw Error{fmt::format("there is no op \"{}\"", printable(op->text().substr(0, 80))),
                         "use one of " + join({std::string(Request::op)...}, ", ")};
         };
         using namespace api;
-        dispatch_any.operator()<Status, Invite, Config, Reserve, Upload, Submit, Jobs, History, Wait, Logs, Remove, Hold, Release, Events, Eval>();
+        dispatch_any.operator()<Status, Invite, Config, Reserve, Upload, Submit, Jobs, History, Wait, Logs,
+                                Remove, Hold, Release, Events, Eval>();
     } catch (const Error& error) {
         then(error);
     }
@@ -102,7 +111,8 @@ void Service::handle(User user, const std::string& name, bool trusted, std::stri
 void Service::status(const Then<api::Status::Reply>& then) {
     const auto answered = [this, then](Result<api::Status::Reply> answer) {
         const View& view = context_.view;
-        api::Status::Reply reply = answer ? std::move(*answer) : api::Status::Reply{.warning = answer.error().message};
+        api::Status::Reply reply =
+            answer ? std::move(*answer) : api::Status::Reply{.warning = answer.error().message};
         for (const auto& member : view.roster().members) {
             if (!reply.coordinator) reply.nodes.push_back(view.status_of(member.first));
         }
@@ -113,25 +123,29 @@ void Service::status(const Then<api::Status::Reply>& then) {
     context_.coordinator.ask(GetStatus{}, answered, status_patience);
 }
 
-void Service::on(const Client& /*client*/, api::Status /*request*/, const Then<api::Status::Reply>& then) { status(then); }
+void Service::on(const Client& /*client*/, api::Status /*request*/, const Then<api::Status::Reply>& then) {
+    status(then);
+}
 
 void Service::on(const Client& client, const api::Invite& request, const Then<api::Invite::Reply>& then) {
     require_admin(client, "invite machines");
     Settings checked;
     checked.merge(request.settings, request.attributes);
-    const gossip::Token token{context_.view.roster().pool, contacts_of(context_), context_.environment.random_secret()};
-    const store::Invitation invitation{store::hash_of_secret(token.secret), from_seconds(request.expires, "expires"),
-                                       request.uses, request.attributes, request.settings};
+    const gossip::Token token{context_.view.roster().pool, contacts_of(context_),
+                              context_.environment.random_secret()};
+    const store::Invitation invitation{store::hash_of_secret(token.secret),
+                                       from_seconds(request.expires, "expires"), request.uses,
+                                       request.attributes, request.settings};
     context_.coordinator.ask(Propose{invitation}, or_fail(then, [then, token](const Propose::Reply&) {
-        then(api::Invite::Reply{gossip::format_token(token)});
-    }));
+                                 then(api::Invite::Reply{gossip::format_token(token)});
+                             }));
 }
 
 void Service::on(const Client& client, const api::Config& request, const Then<api::Config::Reply>& then) {
     const auto show = [this, then](const Propose::Reply&) {
         context_.coordinator.ask(GetSettings{}, or_fail(then, [then](const store::PoolSettings& settings) {
-            then(api::Config::Reply{settings.shown()});
-        }));
+                                     then(api::Config::Reply{settings.shown()});
+                                 }));
     };
     if (request.set.empty()) return show({});
     require_admin(client, "change the pool's settings");
@@ -141,7 +155,8 @@ void Service::on(const Client& client, const api::Config& request, const Then<ap
 }
 
 void Service::on(const Client& client, const api::Reserve& request, const Then<api::Reserve::Reply>& then) {
-    submissions_.reserve(client, request.key, or_fail(then, [then](job::BatchId id) { then(api::Reserve::Reply{id}); }));
+    submissions_.reserve(client, request.key,
+                         or_fail(then, [then](job::BatchId id) { then(api::Reserve::Reply{id}); }));
 }
 
 void Service::on(const Client& client, api::Upload request, const Then<Done>& then) {
@@ -153,11 +168,14 @@ void Service::on(const Client& client, api::Submit request, const Then<api::Subm
 }
 
 void Service::on(const Client& client, const api::Jobs& request, const Then<api::JobPage>& then) {
-    context_.coordinator.ask(ListJobs{client.caller, selectors_of(request.ids), false, request.all_users, 0, request.after}, then);
+    context_.coordinator.ask(
+        ListJobs{client.caller, selectors_of(request.ids), false, request.all_users, 0, request.after}, then);
 }
 
 void Service::on(const Client& client, const api::History& request, const Then<api::JobPage>& then) {
-    context_.coordinator.ask(ListJobs{client.caller, selectors_of(request.ids), true, request.all_users, request.limit, request.after}, then);
+    context_.coordinator.ask(ListJobs{client.caller, selectors_of(request.ids), true, request.all_users,
+                                      request.limit, request.after},
+                             then);
 }
 
 void Service::on(const Client& client, const api::Wait& request, const Then<api::Wait::Reply>& then) {
@@ -165,16 +183,18 @@ void Service::on(const Client& client, const api::Wait& request, const Then<api:
     if (jobs.empty()) throw Error{"there is nothing to wait for", R"(name some jobs, as in "ids": ["7"])"};
     const Millis timeout = request.timeout ? from_seconds(*request.timeout, "timeout") : default_wait;
     const auto add_ads = [this, then, list = ListJobs{client.caller, jobs}](api::Wait::Reply reply) {
-        context_.coordinator.ask(list, or_fail(then, [then, reply = std::move(reply)](api::JobPage page) mutable {
-            reply.jobs = std::move(page.jobs);
-            reply.next = std::move(page.next);
-            then(std::move(reply));
-        }));
+        context_.coordinator.ask(list,
+                                 or_fail(then, [then, reply = std::move(reply)](api::JobPage page) mutable {
+                                     reply.jobs = std::move(page.jobs);
+                                     reply.next = std::move(page.next);
+                                     then(std::move(reply));
+                                 }));
     };
     await(jobs, context_.now(), timeout, request.ads ? Then<api::Wait::Reply>(or_fail(then, add_ads)) : then);
 }
 
-void Service::await(const std::vector<job::Selector>& jobs, Millis since, Millis timeout, const Then<api::Wait::Reply>& then) {
+void Service::await(const std::vector<job::Selector>& jobs, Millis since, Millis timeout,
+                    const Then<api::Wait::Reply>& then) {
     const auto left = [this, since, timeout] { return since + timeout - context_.now(); };
     const auto answered = [this, jobs, since, timeout, left, then](Await::Reply reply) {
         if (reply) return then(std::move(*reply));
@@ -182,7 +202,8 @@ void Service::await(const std::vector<job::Selector>& jobs, Millis since, Millis
         throw Error{fmt::format("the jobs have not ended after {}", format_duration(timeout)),
                     "wait longer; `grid jobs` says what they are doing", "timeout"};
     };
-    context_.coordinator.ask(Await{jobs, std::clamp<Millis>(left(), 0ms, wait_slice)}, or_fail(then, answered),
+    context_.coordinator.ask(Await{jobs, std::clamp<Millis>(left(), 0ms, wait_slice)},
+                             or_fail(then, answered),
                              std::clamp<Millis>(left(), status_patience, CoordinatorLink::usual_patience));
 }
 
@@ -206,23 +227,31 @@ void Service::act(const Client& client, store::Verb verb, std::string_view op, c
                   const Then<api::JobAction::Reply>& then) {
     if (request.ids.empty() && !request.all) throw Error{"no job is named", R"(give "ids", or "all": true)"};
     if (request.reason.size() > max_reason_bytes) {
-        throw Error{fmt::format("the reason is longer than {} bytes", max_reason_bytes), "shorten it", "too_large"};
+        throw Error{fmt::format("the reason is longer than {} bytes", max_reason_bytes), "shorten it",
+                    "too_large"};
     }
-    const std::string reason = fmt::format("{} (by user {})", request.reason.empty() ? fmt::format("via grid {}", op) : request.reason, client.caller.name);
-    const store::Act command{context_.random(), verb, client.caller, selectors_of(request.ids), request.all, reason};
-    context_.coordinator.ask(Propose{command}, or_fail(then, [then](const Propose::Reply& reply) { then(api::JobAction::Reply{reply.answer}); }));
+    const std::string reason = fmt::format(
+        "{} (by user {})", request.reason.empty() ? fmt::format("via grid {}", op) : request.reason,
+        client.caller.name);
+    const store::Act command{context_.random(),         verb,        client.caller,
+                             selectors_of(request.ids), request.all, reason};
+    context_.coordinator.ask(Propose{command}, or_fail(then, [then](const Propose::Reply& reply) {
+                                 then(api::JobAction::Reply{reply.answer});
+                             }));
 }
 
 void Service::on(const Client& /*client*/, api::Events request, const Then<api::Events::Reply>& then) {
-    context_.coordinator.ask(GetEvents{request.after}, or_fail(then, [then](const std::vector<store::Event>& events) {
-        constexpr std::array kinds{"submitted", "started", "requeued", "finished", "held", "released", "removed"};
-        api::Events::Reply reply;
-        for (const store::Event& event : events) {
-            reply.events.push_back({event.number, kinds.at(static_cast<std::size_t>(event.kind)), event.time / 1s, event.batch,
-                                    event.first, event.end - event.first});
-        }
-        then(std::move(reply));
-    }));
+    context_.coordinator.ask(
+        GetEvents{request.after}, or_fail(then, [then](const std::vector<store::Event>& events) {
+            constexpr std::array kinds{"submitted", "started",  "requeued", "finished",
+                                       "held",      "released", "removed"};
+            api::Events::Reply reply;
+            for (const store::Event& event : events) {
+                reply.events.push_back({event.number, kinds.at(static_cast<std::size_t>(event.kind)),
+                                        event.time / 1s, event.batch, event.first, event.end - event.first});
+            }
+            then(std::move(reply));
+        }));
 }
 
 void Service::on(const Client& /*client*/, const api::Eval& request, const Then<api::Eval::Reply>& then) {

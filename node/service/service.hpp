@@ -37,7 +37,8 @@ private:
     void on(const Client& client, api::Events request, const Then<api::Events::Reply>& then);
     void on(const Client& client, const api::Eval& request, const Then<api::Eval::Reply>& then);
 
-    void await(const std::vector<job::Selector>& jobs, Millis since, Millis timeout, const Then<api::Wait::Reply>& then);
+    void await(const std::vector<job::Selector>& jobs, Millis since, Millis timeout,
+               const Then<api::Wait::Reply>& then);
     void act(const Client& client, store::Verb verb, std::string_view op, const api::JobAction& request,
              const Then<api::JobAction::Reply>& then);
 

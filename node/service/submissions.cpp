@@ -20,9 +20,11 @@ constexpr std::size_t max_path_bytes = 3000;
 
 void check_path(std::string_view path, std::string_view relative) {
     const auto too_long = [](const std::string& name) { return name.size() > max_name_bytes; };
-    if (!store::stays_inside(relative) || path.size() > max_path_bytes || std::ranges::any_of(split_list(path, "/"), too_long)) {
+    if (!store::stays_inside(relative) || path.size() > max_path_bytes ||
+        std::ranges::any_of(split_list(path, "/"), too_long)) {
         throw Error{fmt::format("\"{}\" cannot be the name of an input", printable(path.substr(0, 200))),
-                    fmt::format("use a path like data/a.txt, of at most {} bytes, with no \"..\" in it", max_path_bytes)};
+                    fmt::format("use a path like data/a.txt, of at most {} bytes, with no \"..\" in it",
+                                max_path_bytes)};
     }
 }
 
@@ -41,7 +43,8 @@ job::Batch command_batch(const api::Submit& request, store::ManifestWriter& writ
     if (request.command.empty()) {
         throw Error{"the submit has no command", R"(add one, such as "command": ["/bin/echo", "hello"])"};
     }
-    job::Command command{.argv = request.command, .folder = "/", .count = request.count, .attributes = request.attributes};
+    job::Command command{
+        .argv = request.command, .folder = "/", .count = request.count, .attributes = request.attributes};
     for (const auto& [name, data] : request.files) {
         check_path(name, name);
         add_part(writer, {.path = '/' + name, .data = data});
@@ -77,19 +80,24 @@ struct Submissions::Draft {
 Submissions::Submissions(Context& context, BlobCache& cache, Keeper& keeper, Home& home)
     : context_(context), cache_(cache), keeper_(keeper), home_(home) {
     context.timers.every(upload_kept_for / 10, [this] {
-        std::erase_if(uploads_, [&](const auto& upload) { return context_.now() - upload.second->touched_at > upload_kept_for; });
+        std::erase_if(uploads_, [&](const auto& upload) {
+            return context_.now() - upload.second->touched_at > upload_kept_for;
+        });
     });
 }
 
 void Submissions::check_submitter(const Client& client, const std::string& key) const {
     const auto& submitters = context_.view.roster().settings.submitters;
-    if (!client.caller.admin && !submitters.empty() && std::ranges::count(submitters, client.caller.name) == 0) {
+    if (!client.caller.admin && !submitters.empty() &&
+        std::ranges::count(submitters, client.caller.name) == 0) {
         throw Error{client.caller.name + " is not among the pool's submitters",
                     "ask an administrator to add you with `grid config set submitters`", "denied"};
     }
-    if (const std::string owner = context_.view.advert(context_.self)->only_owner; !owner.empty() && owner != client.caller.name) {
-        throw Error{fmt::format("this node is {}'s own, and takes no jobs from {}", owner, client.caller.name),
-                    "submit as that user, or through a node that root started", "denied"};
+    if (const std::string owner = context_.view.advert(context_.self)->only_owner;
+        !owner.empty() && owner != client.caller.name) {
+        throw Error{
+            fmt::format("this node is {}'s own, and takes no jobs from {}", owner, client.caller.name),
+            "submit as that user, or through a node that root started", "denied"};
     }
     if (key.empty() || key.size() > max_key_bytes) {
         throw Error{fmt::format("a submit needs a key of 1 to {} bytes", max_key_bytes),
@@ -106,7 +114,8 @@ void Submissions::reserve(const Client& client, const std::string& key, const Th
 // An upload is out of the map while a thread works on it, so a request out of turn finds nothing.
 std::shared_ptr<Submissions::Upload> Submissions::take_upload(const UploadId& id, std::uint64_t parts) {
     auto found = uploads_.extract(id);
-    if (parts == 0) return std::make_shared<Upload>(Upload{{context_.environment.blob_files(), max_input_files}});
+    if (parts == 0)
+        return std::make_shared<Upload>(Upload{{context_.environment.blob_files(), max_input_files}});
     if (found.empty() || found.mapped()->parts != parts) throw broken_upload();
     return std::move(found.mapped());
 }
@@ -116,19 +125,22 @@ void Submissions::upload(const Client& client, api::Upload request, const Then<D
     const UploadId id{client.user.uid, request.key};
     const auto upload = take_upload(id, request.offset);
     const auto own = [&](const auto& other) { return other.first.first == id.first; };
-    if (request.offset == 0 && static_cast<std::size_t>(std::ranges::count_if(uploads_, own)) >= max_open_uploads) {
-        throw Error{"you have too many unfinished uploads", "submit them, or try again in ten minutes", "busy"};
+    if (request.offset == 0 &&
+        static_cast<std::size_t>(std::ranges::count_if(uploads_, own)) >= max_open_uploads) {
+        throw Error{"you have too many unfinished uploads", "submit them, or try again in ten minutes",
+                    "busy"};
     }
     auto work = [upload, parts = std::move(request.parts)] {
         for (const api::UploadPart& part : parts) add_part(upload->writer, part);
         upload->parts += parts.size();
         return Done{};
     };
-    in_background(context_.environment, Threads::files, std::move(work), or_fail(then, [this, id, upload, then](Done) {
-        upload->touched_at = context_.now();
-        uploads_[id] = upload;
-        then(Done{});
-    }));
+    in_background(context_.environment, Threads::files, std::move(work),
+                  or_fail(then, [this, id, upload, then](Done) {
+                      upload->touched_at = context_.now();
+                      uploads_[id] = upload;
+                      then(Done{});
+                  }));
 }
 
 void Submissions::submit(const Client& client, api::Submit request, const Then<api::Submit::Reply>& then) {
@@ -140,7 +152,8 @@ void Submissions::submit(const Client& client, api::Submit request, const Then<a
     const auto check = [draft, upload] {
         job::Batch& batch = draft->description.batch;
         draft->delivers = draft->request.batch.has_value();
-        batch = draft->delivers ? std::move(*draft->request.batch) : command_batch(draft->request, upload->writer);
+        batch = draft->delivers ? std::move(*draft->request.batch)
+                                : command_batch(draft->request, upload->writer);
         job::check_batch(batch);
         draft->reply.warnings = job::check_support(batch);
         draft->inputs = upload->writer.finish();
@@ -150,51 +163,60 @@ void Submissions::submit(const Client& client, api::Submit request, const Then<a
         draft->reply.cluster = id;
         describe(draft);
     });
-    in_background(context_.environment, Threads::files, check,
-                  or_fail(then, [this, draft, numbered](Done) { reserve(draft->client, draft->request.key, numbered); }));
+    in_background(context_.environment, Threads::files, check, or_fail(then, [this, draft, numbered](Done) {
+                      reserve(draft->client, draft->request.key, numbered);
+                  }));
 }
 
 void Submissions::describe(const DraftPtr& draft) {
     const auto work = [draft] {
-        draft->description = job::describe(std::move(draft->description.batch), draft->reply.cluster, draft->client.caller.name);
+        draft->description = job::describe(std::move(draft->description.batch), draft->reply.cluster,
+                                           draft->client.caller.name);
         draft->encoded = encode(draft->description);
         draft->digest = hash_of(draft->encoded + encode(draft->inputs.set));
         return Done{};
     };
-    in_background(context_.environment, Threads::files, work, or_fail(draft->then, [this, draft](Done) { make_safe(draft); }));
+    in_background(context_.environment, Threads::files, work,
+                  or_fail(draft->then, [this, draft](Done) { make_safe(draft); }));
 }
 
 void Submissions::make_safe(const DraftPtr& draft) {
     const job::BatchId id = draft->reply.cluster;
     const auto secured = [this, draft, id, blobs = cache_.adopt(draft->inputs.blobs)](store::FileSet set) {
         if (set.holders.size() == 1) {
-            draft->reply.warnings.emplace_back("no other machine is up to keep a second copy of the inputs; one is made when there is");
+            draft->reply.warnings.emplace_back(
+                "no other machine is up to keep a second copy of the inputs; one is made when there is");
         }
         draft->inputs = {std::move(set)};
         if (!draft->delivers) return propose(draft, 0);
-        home_.record(id, draft->digest, draft->client.user, draft->description.batch, [this, draft] { propose(draft, 0); });
+        home_.record(id, draft->digest, draft->client.user, draft->description.batch,
+                     [this, draft] { propose(draft, 0); });
     };
     keeper_.secure(store::submission_pin(id), draft->inputs.set, no_node, or_fail(draft->then, secured));
 }
 
 void Submissions::propose(const DraftPtr& draft, std::uint32_t part) {
-    const store::Stage stage{draft->reply.cluster, draft->digest, part, draft->encoded.substr(part * part_bytes, part_bytes)};
+    const store::Stage stage{draft->reply.cluster, draft->digest, part,
+                             draft->encoded.substr(part * part_bytes, part_bytes)};
     if ((part + 1) * part_bytes < draft->encoded.size()) {
-        return context_.coordinator.ask(Propose{stage}, or_fail(draft->then, [this, draft, part](const Propose::Reply&) {
-                                            propose(draft, part + 1);
-                                        }));
+        return context_.coordinator.ask(
+            Propose{stage},
+            or_fail(draft->then, [this, draft, part](const Propose::Reply&) { propose(draft, part + 1); }));
     }
     const auto failed = [draft](Error error) {
         if (error.code == "unavailable") {
-            error.cure += fmt::format("; batch {0} may have been accepted all the same, so check `grid jobs {0}` before you submit again",
-                                      draft->reply.cluster);
+            error.cure += fmt::format(
+                "; batch {0} may have been accepted all the same, so check `grid jobs {0}` before you submit "
+                "again",
+                draft->reply.cluster);
         }
         draft->then(std::move(error));
     };
     context_.coordinator.ask(Propose{store::Accept{stage, context_.self, draft->delivers, draft->inputs.set}},
                              or_fail(failed, [draft](const Propose::Reply& accepted) {
                                  draft->reply.jobs = static_cast<job::Proc>(accepted.answer);
-                                 if (!accepted.warning.empty()) draft->reply.warnings.push_back(accepted.warning);
+                                 if (!accepted.warning.empty())
+                                     draft->reply.warnings.push_back(accepted.warning);
                                  draft->then(draft->reply);
                              }));
 }

@@ -18,21 +18,23 @@ struct Stored {
 
 }  // namespace
 
-BlobCache::BlobCache(Context& context, std::uint64_t limit_bytes) : context_(context), limit_bytes_(limit_bytes) {
+BlobCache::BlobCache(Context& context, std::uint64_t limit_bytes)
+    : context_(context), limit_bytes_(limit_bytes) {
     store::BlobFiles& files = context.environment.blob_files();
     std::map<store::FileNumber, store::BlobHandle> present;
     for (const store::FileNumber file : files.list()) present[file] = files.own(file);
 
     std::vector<std::string> stale;
-    store::each<Stored>(context.database, store::key(LocalKey::blob), {}, [&](std::string_view key, const Stored& blob) {
-        if (const auto file = present.find(blob.file); file != present.end()) {
-            cached_[blob.id] = {.file = file->second, .size = blob.size, .flushed = true};
-        } else {
-            files.own(blob.file);  // retires its number, in case the erasure below is lost
-            stale.emplace_back(key);
-        }
-        return true;
-    });
+    store::each<Stored>(
+        context.database, store::key(LocalKey::blob), {}, [&](std::string_view key, const Stored& blob) {
+            if (const auto file = present.find(blob.file); file != present.end()) {
+                cached_[blob.id] = {.file = file->second, .size = blob.size, .flushed = true};
+            } else {
+                files.own(blob.file);  // retires its number, in case the erasure below is lost
+                stale.emplace_back(key);
+            }
+            return true;
+        });
     for (const auto& key : stale) context.database.erase(key);
     context.timers.every(tidy_period, [this] { tidy(); });
 }

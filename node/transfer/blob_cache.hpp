@@ -5,7 +5,8 @@
 
 namespace grid::node {
 
-// The blobs that this node has whole. One that somebody holds a handle to stays; the rest are a bounded cache.
+// The blobs that this node has whole. One that somebody holds a handle to stays; the rest are a bounded
+// cache.
 class BlobCache {
 public:
     // Forgets the files that were never flushed, since a power cut may have torn them.

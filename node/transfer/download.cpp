@@ -18,19 +18,27 @@ constexpr Millis rest = 200ms;
 }  // namespace
 
 Download::Download(std::size_t chunks, const std::vector<NodeId>& holders, NodeId self, std::uint64_t seed)
-    : self_(self), have_(chunks), asked_(chunks), missing_(chunks), cursor_(seed % chunks), turn_(seed >> 32U) {
+    : self_(self),
+      have_(chunks),
+      asked_(chunks),
+      missing_(chunks),
+      cursor_(seed % chunks),
+      turn_(seed >> 32U) {
     for (const NodeId holder : holders) add_source(holder, true);
 }
 
 void Download::add_source(NodeId node, bool whole) {
     const bool known = std::ranges::count(sources_, node, &Source::node) > 0;
-    if (node != self_ && !known && (whole || sources_.size() < max_sources)) sources_.push_back({node, {whole}});
+    if (node != self_ && !known && (whole || sources_.size() < max_sources))
+        sources_.push_back({node, {whole}});
 }
 
 std::optional<Download::Ask> Download::next(Millis now) {
     for (std::size_t tried = 0; tried < sources_.size() && in_flight_ < credits; ++tried) {
         Source& source = sources_[++turn_ % sources_.size()];
-        if (source.strikes >= strikes_to_drop || now < source.rest_until || source.in_flight >= credits_per_source) continue;
+        if (source.strikes >= strikes_to_drop || now < source.rest_until ||
+            source.in_flight >= credits_per_source)
+            continue;
         if (const auto chunk = wanted_from(source)) {
             asked_[*chunk] = true;
             cursor_ = *chunk;

@@ -37,13 +37,15 @@ struct Keeper::Record {
 
 Keeper::Keeper(Context& context, BlobCache& cache, Transfer& transfer)
     : context_(context), cache_(cache), transfer_(transfer) {
-    store::each<Record>(context.database, store::key(LocalKey::hold), {}, [&](std::string_view key, const Record& record) {
-        Held& held = held_[std::string(key)] = {record.pin};
-        for (const Hash& id : record.logs) held.logs[id] = cache.find(id);
-        for (const Hash& id : record.others) held.others[id] = cache.find(id);
-        return true;
-    });
-    context.calls.serve<HoldCopy>([this](NodeId, const HoldCopy& copy, Then<Done> then) { hold(copy, std::move(then)); });
+    store::each<Record>(context.database, store::key(LocalKey::hold), {},
+                        [&](std::string_view key, const Record& record) {
+                            Held& held = held_[std::string(key)] = {record.pin};
+                            for (const Hash& id : record.logs) held.logs[id] = cache.find(id);
+                            for (const Hash& id : record.others) held.others[id] = cache.find(id);
+                            return true;
+                        });
+    context.calls.serve<HoldCopy>(
+        [this](NodeId, const HoldCopy& copy, Then<Done> then) { hold(copy, std::move(then)); });
     context.timers.every(review_period, [this] { review(); });
 }
 
@@ -74,7 +76,8 @@ void Keeper::secure(store::PinId pin, store::FileSet set, NodeId preferred, Then
 
 void Keeper::hold(const HoldCopy& copy, Then<Done> then) {
     const Hash digest = hash_of(encode(std::pair{copy.set.manifest, copy.set.listing}));
-    const std::string key = store::key(LocalKey::hold, copy.pin.job.batch, copy.pin.job.proc, copy.pin.number, digest);
+    const std::string key =
+        store::key(LocalKey::hold, copy.pin.job.batch, copy.pin.job.proc, copy.pin.number, digest);
     auto& waiters = coming_[key];
     waiters.push_back(std::move(then));
     if (waiters.size() > 1) return;
@@ -84,29 +87,33 @@ void Keeper::hold(const HoldCopy& copy, Then<Done> then) {
         for (const auto& waiter : waiting.mapped()) waiter(result);
     };
     fetch_all(copy, or_fail(done, [this, key, done](Held held) {
-        store::Blobs all = held.others;
-        all.insert(held.logs.begin(), held.logs.end());
-        cache_.make_durable(std::move(all), or_fail(done, [this, key, done, held = std::move(held)](Done) {
-            save(key, held);
-            context_.database.flush([done] { done(Done{}); });
-        }));
-    }));
+                  store::Blobs all = held.others;
+                  all.insert(held.logs.begin(), held.logs.end());
+                  cache_.make_durable(std::move(all),
+                                      or_fail(done, [this, key, done, held = std::move(held)](Done) {
+                                          save(key, held);
+                                          context_.database.flush([done] { done(Done{}); });
+                                      }));
+              }));
 }
 
 void Keeper::fetch_all(const HoldCopy& copy, const Then<Held>& then) {
     transfer_.open(copy.set, or_fail(then, [this, copy, then](const ManifestPtr& manifest) {
-        std::vector<store::Blob> blobs = manifest->blobs();
-        std::vector<Hash> logs;
-        if (copy.set.listing) logs.push_back(blobs.emplace_back(*copy.set.listing).id());
-        for (const auto name : {store::result_stdout, store::result_stderr}) {
-            if (const auto* file = manifest->find(name); file != nullptr && file->blob) logs.push_back(file->blob->id());
-        }
-        transfer_.fetch(blobs, copy.set.holders, or_fail(then, [pin = copy.pin, logs, then](store::Blobs fetched) {
-            Held held{.pin = pin, .others = std::move(fetched)};
-            for (const Hash& id : logs) held.logs.insert(held.others.extract(id));
-            then(std::move(held));
-        }));
-    }));
+                       std::vector<store::Blob> blobs = manifest->blobs();
+                       std::vector<Hash> logs;
+                       if (copy.set.listing) logs.push_back(blobs.emplace_back(*copy.set.listing).id());
+                       for (const auto name : {store::result_stdout, store::result_stderr}) {
+                           if (const auto* file = manifest->find(name); file != nullptr && file->blob)
+                               logs.push_back(file->blob->id());
+                       }
+                       transfer_.fetch(blobs, copy.set.holders,
+                                       or_fail(then, [pin = copy.pin, logs, then](store::Blobs fetched) {
+                                           Held held{.pin = pin, .others = std::move(fetched)};
+                                           for (const Hash& id : logs)
+                                               held.logs.insert(held.others.extract(id));
+                                           then(std::move(held));
+                                       }));
+                   }));
 }
 
 void Keeper::save(const std::string& key, Held held) {
@@ -118,24 +125,29 @@ std::vector<NodeId> Keeper::candidates(NodeId preferred) {
     std::vector<NodeId> peers;
     const auto& members = context_.view.roster().members;
     for (const auto& member : members) {
-        if (member.first != context_.self && context_.view.staying(member.first)) peers.push_back(member.first);
+        if (member.first != context_.self && context_.view.staying(member.first))
+            peers.push_back(member.first);
     }
     // The same order each time, so that a peer is asked for what it may have already. Voters tend to stay up.
     const auto merit = [&](NodeId peer) {
-        return std::tuple{peer == preferred, members.at(peer).role, peer > context_.self, ~static_cast<std::uint64_t>(peer)};
+        return std::tuple{peer == preferred, members.at(peer).role, peer > context_.self,
+                          ~static_cast<std::uint64_t>(peer)};
     };
     std::ranges::sort(peers, std::greater{}, merit);
     peers.resize(std::min(peers.size(), peers_tried));
     return peers;
 }
 
-void Keeper::copy_to(std::vector<NodeId> peers, const HoldCopy& copy, const std::function<void(NodeId)>& then) {
+void Keeper::copy_to(std::vector<NodeId> peers, const HoldCopy& copy,
+                     const std::function<void(NodeId)>& then) {
     if (peers.empty()) return then(no_node);
-    context_.calls.call(peers.front(), copy, copy_timeout, [this, peers, copy, then](const Result<Done>& result) mutable {
-        if (result) return then(peers.front());
-        if (result.error().code != unreachable || !context_.view.alive(peers.front())) peers.erase(peers.begin());
-        copy_to(std::move(peers), copy, then);
-    });
+    context_.calls.call(peers.front(), copy, copy_timeout,
+                        [this, peers, copy, then](const Result<Done>& result) mutable {
+                            if (result) return then(peers.front());
+                            if (result.error().code != unreachable || !context_.view.alive(peers.front()))
+                                peers.erase(peers.begin());
+                            copy_to(std::move(peers), copy, then);
+                        });
 }
 
 void Keeper::review() {
@@ -155,7 +167,8 @@ void Keeper::review() {
             const auto found = held_.find(keys[i]);
             const store::Verdict verdict = reply->verdicts[i];
             if (found == held_.end()) continue;
-            if (verdict == store::Verdict::release || (verdict == store::Verdict::keep_logs && found->second.logs.empty())) {
+            if (verdict == store::Verdict::release ||
+                (verdict == store::Verdict::keep_logs && found->second.logs.empty())) {
                 context_.database.erase(keys[i]);
                 held_.erase(found);
             } else if (verdict == store::Verdict::keep_logs && !found->second.others.empty()) {

@@ -42,7 +42,8 @@ Transfer::Transfer(Context& context, BlobCache& cache) : context_(context), cach
         gossip::Lane::bulk);
 }
 
-void Transfer::fetch(const std::vector<store::Blob>& blobs, const std::vector<NodeId>& holders, Then<store::Blobs> then) {
+void Transfer::fetch(const std::vector<store::Blob>& blobs, const std::vector<NodeId>& holders,
+                     Then<store::Blobs> then) {
     std::vector<NodeId> sources = holders;
     std::erase_if(sources, [&](NodeId node) { return node == context_.self || !context_.view.alive(node); });
     if (sources.empty()) sources = holders;  // gossip may be wrong
@@ -57,7 +58,8 @@ void Transfer::fetch(const std::vector<store::Blob>& blobs, const std::vector<No
         if (entry->second || !is_new) continue;
         if (!incoming_.contains(id)) {
             queue_.push_back(std::make_shared<Incoming>(
-                Incoming{id, {blob, context_.environment.blob_files().create()},
+                Incoming{id,
+                         {blob, context_.environment.blob_files().create()},
                          Download(blob.chunks.size(), {}, context_.self, context_.random())}));
             incoming_[id] = std::prev(queue_.end());
         }
@@ -81,12 +83,14 @@ void Transfer::open(const store::FileSet& set, Then<ManifestPtr> then) {
         listings_[id] = last_listing_ = manifest;
         then(manifest);
     };
-    fetch({*set.listing}, set.holders, or_fail(then, [this, id, then, decoded, size = set.listing->size](store::Blobs blobs) {
-        const auto work = [&files = context_.environment.blob_files(), file = blobs.at(id), size] {
-            return ManifestPtr(std::make_shared<store::Manifest>(decode<store::Manifest>(files.read(*file, 0, size))));
-        };
-        in_background(context_.environment, Threads::files, work, or_fail(then, decoded));
-    }));
+    fetch({*set.listing}, set.holders,
+          or_fail(then, [this, id, then, decoded, size = set.listing->size](store::Blobs blobs) {
+              const auto work = [&files = context_.environment.blob_files(), file = blobs.at(id), size] {
+                  return ManifestPtr(
+                      std::make_shared<store::Manifest>(decode<store::Manifest>(files.read(*file, 0, size))));
+              };
+              in_background(context_.environment, Threads::files, work, or_fail(then, decoded));
+          }));
 }
 
 void Transfer::read(const store::File& file, const std::vector<NodeId>& holders, std::uint64_t offset,
@@ -94,11 +98,10 @@ void Transfer::read(const store::File& file, const std::vector<NodeId>& holders,
     if (offset >= file.size()) return then(std::string());
     if (!file.blob) return then(file.data.substr(offset, count));
     fetch({*file.blob}, holders, or_fail(then, [this, offset, count, then](const store::Blobs& blobs) {
-        const auto work = [&files = context_.environment.blob_files(), handle = blobs.begin()->second, offset, count] {
-            return files.read(*handle, offset, count);
-        };
-        in_background(context_.environment, Threads::files, work, then);
-    }));
+              const auto work = [&files = context_.environment.blob_files(), handle = blobs.begin()->second,
+                                 offset, count] { return files.read(*handle, offset, count); };
+              in_background(context_.environment, Threads::files, work, then);
+          }));
 }
 
 void Transfer::pump() {
@@ -129,7 +132,8 @@ void Transfer::request(const std::shared_ptr<Incoming>& incoming, Download::Ask 
     const Millis timeout = timeout_for(incoming->content.blob.chunk_size(ask.chunk));
     context_.calls.call(ask.from, get, timeout, [this, incoming, ask](Result<Chunk> chunk) {
         if (chunk && chunk->data) return store_chunk(incoming, ask, std::move(*chunk));
-        chunk ? incoming->plan.absent(ask, chunk->progress, context_.now()) : incoming->plan.failed(ask, context_.now());
+        chunk ? incoming->plan.absent(ask, chunk->progress, context_.now())
+              : incoming->plan.failed(ask, context_.now());
         credit_returned();
     });
 }
@@ -181,7 +185,8 @@ void Transfer::serve(NodeId from, const GetChunk& request, const Then<Chunk>& th
     if (const auto found = incoming_.find(request.blob); !file && found != incoming_.end()) {
         const Incoming& incoming = **found->second;
         progress.chunks = incoming.plan.chunks();
-        if (request.chunk < progress.chunks.size() && progress.chunks[request.chunk]) file = incoming.content.file;
+        if (request.chunk < progress.chunks.size() && progress.chunks[request.chunk])
+            file = incoming.content.file;
     }
     if (!file) return then(Chunk{.progress = progress});
 

@@ -54,7 +54,9 @@ public:
     }
 
 private:
-    bool is_inside(const fs::path& path) const { return std::ranges::mismatch(root_, path).in1 == root_.end(); }
+    bool is_inside(const fs::path& path) const {
+        return std::ranges::mismatch(root_, path).in1 == root_.end();
+    }
 
     // A node that is not root owns the job's files, but is bound by their modes.
     static void unlock(const fs::path& path, mode_t bits) {
@@ -104,7 +106,8 @@ private:
     // A sparse file would otherwise fill one machine's disk after another.
     void check_room(const std::string& name, std::uint64_t size) const {
         if (size < gib || size < fs::space(root_).available) return;
-        throw Error{fmt::format("the output {} is {}, more than the machine has room to keep", printable(name), format_size(size)),
+        throw Error{fmt::format("the output {} is {}, more than the machine has room to keep",
+                                printable(name), format_size(size)),
                     "write less, or ask for twice its size with request_disk", "too_large"};
     }
 
@@ -127,28 +130,33 @@ private:
 
 }  // namespace
 
-void place_inputs(const Setup& setup, const store::DiskBlobFiles& blobs, const std::string& job_folder, uid_t uid, gid_t gid) {
+void place_inputs(const Setup& setup, const store::DiskBlobFiles& blobs, const std::string& job_folder,
+                  uid_t uid, gid_t gid) {
     const std::array<timespec, 2> times{{{setup.stamp.count(), 0}, {setup.stamp.count(), 0}}};
     for (const store::File& input : setup.inputs.files) {
         if (is_mounted(input)) continue;
         const std::string path = job_folder + '/' + input.path;
         if (input.folder && mkdir(path.c_str(), 0700) != 0) throw os_error("make " + path);
         const Fd file = open_file(path, input.folder ? O_RDONLY | O_DIRECTORY : O_WRONLY | O_CREAT | O_EXCL);
-        if (input.blob) copy_blob(blobs.path(*setup.blobs.at(input.blob->id())), file, input.size(), input.path);
+        if (input.blob)
+            copy_blob(blobs.path(*setup.blobs.at(input.blob->id())), file, input.size(), input.path);
         write_all(file, input.data, path);
         const mode_t mode = (input.mode & 0777U) | (input.folder ? S_IRWXU : S_IRUSR);
-        if (fchown(file.get(), uid, gid) != 0 || fchmod(file.get(), mode) != 0 || futimens(file.get(), times.data()) != 0) {
+        if (fchown(file.get(), uid, gid) != 0 || fchmod(file.get(), mode) != 0 ||
+            futimens(file.get(), times.data()) != 0) {
             throw os_error("hand over " + path);
         }
     }
 }
 
-Findings collect_outputs(const Setup& setup, const launcher::AttemptPaths& paths, store::ManifestWriter& result) {
+Findings collect_outputs(const Setup& setup, const launcher::AttemptPaths& paths,
+                         store::ManifestWriter& result) {
     try {
         return Collector(setup, paths, result).collect();
     } catch (const fs::filesystem_error& error) {
         if (error.code() != std::errc::filename_too_long) throw;
-        throw Error{"the job made a file whose path is too long to return", "name what to return in transfer_output_files"};
+        throw Error{"the job made a file whose path is too long to return",
+                    "name what to return in transfer_output_files"};
     }
 }
 

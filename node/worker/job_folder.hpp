@@ -1,6 +1,7 @@
 #pragma once
 
-// Filling an attempt's folder and reading it back. Both block, and run only while no process of the job exists.
+// Filling an attempt's folder and reading it back. Both block, and run only while no process of the job
+// exists.
 
 #include "node/launcher/folder.hpp"
 #include "node/worker/sandboxes.hpp"
@@ -10,7 +11,9 @@ namespace grid::node {
 // A copy of this much would delay the start and double the disk that it takes. It is read-only instead.
 inline bool is_mounted(const store::File& input) { return input.size() >= 256 * mib; }
 
-void place_inputs(const Setup& setup, const store::DiskBlobFiles& blobs, const std::string& job_folder, uid_t uid, gid_t gid);
-Findings collect_outputs(const Setup& setup, const launcher::AttemptPaths& paths, store::ManifestWriter& result);
+void place_inputs(const Setup& setup, const store::DiskBlobFiles& blobs, const std::string& job_folder,
+                  uid_t uid, gid_t gid);
+Findings collect_outputs(const Setup& setup, const launcher::AttemptPaths& paths,
+                         store::ManifestWriter& result);
 
 }  // namespace grid::node

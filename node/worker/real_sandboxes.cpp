@@ -22,7 +22,8 @@ gid_t usable_gid(gid_t wanted) { return geteuid() == 0 ? wanted : getegid(); }
 }  // namespace
 
 RealSandboxes::RealSandboxes(gossip::Loop& loop, std::string node_folder, const std::string& state_folder,
-                             store::DiskBlobFiles& blobs, std::function<void(const launcher::Event&)> on_event)
+                             store::DiskBlobFiles& blobs,
+                             std::function<void(const launcher::Event&)> on_event)
     : loop_(loop),
       node_folder_(std::move(node_folder)),
       launcher_folder_(state_folder + "/launcher"),
@@ -63,7 +64,8 @@ void RealSandboxes::read_events() {
 }
 
 std::optional<Error> RealSandboxes::probe() const {
-    return launcher::probe(folder_of("probe"), usable_uid(store::first_job_uid), usable_gid(store::first_job_uid));
+    return launcher::probe(folder_of("probe"), usable_uid(store::first_job_uid),
+                           usable_gid(store::first_job_uid));
 }
 
 void RealSandboxes::shut_down() {
@@ -82,7 +84,8 @@ void RealSandboxes::start(const Setup& setup) {
     launch.gid = usable_gid(launch.gid);
     launch.hidden = {node_folder_};
     for (const store::File& input : setup.inputs.files) {
-        if (is_mounted(input)) launch.mounts.push_back({blobs_.path(*setup.blobs.at(input.blob->id())), input.path});
+        if (is_mounted(input))
+            launch.mounts.push_back({blobs_.path(*setup.blobs.at(input.blob->id())), input.path});
     }
     launcher_->start(launch);
     running_.insert(launch.name);
@@ -91,14 +94,16 @@ void RealSandboxes::start(const Setup& setup) {
 void RealSandboxes::prepare(const Setup& setup) {
     const uid_t uid = usable_uid(setup.launch.uid);
     const gid_t gid = usable_gid(setup.launch.gid);
-    place_inputs(setup, blobs_, launcher::prepare_folder(folder_of(setup.launch.name), uid, gid).job, uid, gid);
+    place_inputs(setup, blobs_, launcher::prepare_folder(folder_of(setup.launch.name), uid, gid).job, uid,
+                 gid);
 }
 
 Findings RealSandboxes::collect(const Setup& setup, store::ManifestWriter& result) {
     return collect_outputs(setup, launcher::AttemptPaths(folder_of(setup.launch.name)), result);
 }
 
-std::string RealSandboxes::read_log(const std::string& name, bool errors, std::uint64_t offset, std::size_t count) {
+std::string RealSandboxes::read_log(const std::string& name, bool errors, std::uint64_t offset,
+                                    std::size_t count) {
     const launcher::AttemptPaths paths(folder_of(name));
     const std::string& path = errors ? paths.stderr_file : paths.stdout_file;
     return read_at(open_file(path, O_RDONLY), offset, count, path);

@@ -11,8 +11,8 @@ namespace grid::node {
 // Sandboxes on this machine, through the launcher, which it starts again if that dies.
 class RealSandboxes final : public Sandboxes {
 public:
-    RealSandboxes(gossip::Loop& loop, std::string node_folder, const std::string& state_folder, store::DiskBlobFiles& blobs,
-                  std::function<void(const launcher::Event&)> on_event);
+    RealSandboxes(gossip::Loop& loop, std::string node_folder, const std::string& state_folder,
+                  store::DiskBlobFiles& blobs, std::function<void(const launcher::Event&)> on_event);
 
     // Why no job can run here, if so.
     std::optional<Error> probe() const;
@@ -28,7 +28,8 @@ public:
 
     void prepare(const Setup& setup) override;
     Findings collect(const Setup& setup, store::ManifestWriter& result) override;
-    std::string read_log(const std::string& name, bool errors, std::uint64_t offset, std::size_t count) override;
+    std::string read_log(const std::string& name, bool errors, std::uint64_t offset,
+                         std::size_t count) override;
     void remove(const std::string& name) override;
 
 private:

@@ -12,7 +12,8 @@ struct Findings {
     std::vector<std::string> skipped;  // links that lead outside, and files that are not plain
 };
 
-// The worker's hands: attempts' folders and the launcher. Starts and exits come back through Node::on_launcher.
+// The worker's hands: attempts' folders and the launcher. Starts and exits come back through
+// Node::on_launcher.
 class Sandboxes {
 public:
     virtual ~Sandboxes() = default;
@@ -27,7 +28,8 @@ public:
     // These block, run on other threads, and throw Error: with the code "system" if the machine is at fault.
     virtual void prepare(const Setup& setup) = 0;
     virtual Findings collect(const Setup& setup, store::ManifestWriter& result) = 0;
-    virtual std::string read_log(const std::string& name, bool errors, std::uint64_t offset, std::size_t count) = 0;
+    virtual std::string read_log(const std::string& name, bool errors, std::uint64_t offset,
+                                 std::size_t count) = 0;
     virtual void remove(const std::string& name) = 0;
 };
 

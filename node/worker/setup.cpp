@@ -14,7 +14,8 @@ class Tree {
 public:
     void add(const std::string& name, store::File file) {
         if (!store::stays_inside(name)) {
-            throw Error{fmt::format("the input \"{}\" would leave the job's folder", printable(name)), "rename it"};
+            throw Error{fmt::format("the input \"{}\" would leave the job's folder", printable(name)),
+                        "rename it"};
         }
         for (auto slash = name.find('/'); slash != std::string::npos; slash = name.find('/', slash + 1)) {
             put({.path = name.substr(0, slash), .folder = true, .mode = 0755}, false);
@@ -40,8 +41,9 @@ private:
     void put(store::File file, bool replace) {
         const auto [place, is_new] = files_.try_emplace(file.path, file);
         if (place->second.folder != file.folder) {
-            throw Error{fmt::format("the inputs have both a file and a folder named \"{}\"", printable(file.path)),
-                        "rename one of them"};
+            throw Error{
+                fmt::format("the inputs have both a file and a folder named \"{}\"", printable(file.path)),
+                "rename one of them"};
         }
         if (!is_new && replace) place->second = std::move(file);
     }
@@ -52,7 +54,8 @@ private:
 void add_input(Tree& tree, const job::Input& input, const store::Manifest& sent) {
     const store::File* file = sent.find(input.source);
     if (file == nullptr) {
-        throw Error{fmt::format("the input {} was not sent with the batch", printable(input.source)), "submit it again"};
+        throw Error{fmt::format("the input {} was not sent with the batch", printable(input.source)),
+                    "submit it again"};
     }
     if (!input.name.empty() || !file->folder) tree.add(input.name, *file);
     const std::string prefix = input.name.empty() ? "" : input.name + '/';
@@ -67,12 +70,13 @@ std::string name_of(store::AttemptId id) { return fmt::format("{}.{}", id.job.te
 
 std::optional<store::AttemptId> attempt_named(const std::string& name) {
     store::AttemptId id;
-    if (std::sscanf(name.c_str(), "%lu.%u.%u", &id.job.batch, &id.job.proc, &id.number) != 3) return std::nullopt;
+    if (std::sscanf(name.c_str(), "%lu.%u.%u", &id.job.batch, &id.job.proc, &id.number) != 3)
+        return std::nullopt;
     return id;
 }
 
-Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs, const std::string& node_name,
-                 const std::function<bool(const std::string&)>& has_program) {
+Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs,
+                 const std::string& node_name, const std::function<bool(const std::string&)>& has_program) {
     classad::Ad ad = job::to_ad(assignment.attributes);
     ad.set("ClusterId", classad::Expr::literal({static_cast<std::int64_t>(assignment.id.job.batch)}));
     ad.set("ProcId", classad::Expr::literal({static_cast<std::int64_t>(assignment.id.job.proc)}));
@@ -81,7 +85,8 @@ Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inpu
     const bool own_copy = sent && job::is_system_program(inputs.program) && has_program(inputs.program);
 
     Tree tree;
-    for (const job::Input& input : std::span(inputs.files).subspan(own_copy ? 1 : 0)) add_input(tree, input, batch_inputs);
+    for (const job::Input& input : std::span(inputs.files).subspan(own_copy ? 1 : 0))
+        add_input(tree, input, batch_inputs);
     if (!own_copy) tree.make_runnable(sent ? inputs.program_name : inputs.program);
 
     Setup setup{.inputs = tree.finish(),
@@ -89,11 +94,14 @@ Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inpu
                 .stamp = std::chrono::floor<std::chrono::seconds>(assignment.submitted_at) - 1s};
     launcher::Launch& launch = setup.launch;
     launch.name = name_of(assignment.id);
-    launch.program = sent && !own_copy ? fmt::format("{}/{}", launcher::inside::job_folder, inputs.program_name) : inputs.program;
+    launch.program = sent && !own_copy
+                         ? fmt::format("{}/{}", launcher::inside::job_folder, inputs.program_name)
+                         : inputs.program;
     launch.argv = job::arguments_of(ad);
     launch.argv.insert(launch.argv.begin(), launch.program);
     launch.stdin_name = inputs.stdin_name;
-    launch.merge_stderr = !setup.outputs.stdout_path.empty() && setup.outputs.stdout_path == setup.outputs.stderr_path;
+    launch.merge_stderr =
+        !setup.outputs.stdout_path.empty() && setup.outputs.stdout_path == setup.outputs.stderr_path;
     launch.uid = launch.gid = assignment.uid;
     launch.user_name = assignment.owner;
     launch.environment = job::environment_of(ad);

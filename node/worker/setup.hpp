@@ -23,8 +23,10 @@ struct Setup {
 std::string name_of(store::AttemptId id);
 std::optional<store::AttemptId> attempt_named(const std::string& name);
 
-// Picks the job's files from its batch's, and leaves `blobs` to the caller. Throws Error if the job makes no sense.
-Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs, const std::string& node_name,
+// Picks the job's files from its batch's, and leaves `blobs` to the caller. Throws Error if the job makes no
+// sense.
+Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs,
+                 const std::string& node_name,
                  const std::function<bool(const std::string& path)>& has_program);
 
 }  // namespace grid::node

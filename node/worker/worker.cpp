@@ -41,13 +41,15 @@ Ending ending_of(const launcher::Exit& exit, const Findings& findings, store::Fi
         const std::string missing = "it did not write its declared output " + some_of(findings.missing);
         // A job that failed has said enough; one that claims success needs its owner's eye.
         if (outcome.succeeded()) {
-            ending.hold = {missing + "; correct transfer_output_files or the program, and submit again", HoldCode::output};
+            ending.hold = {missing + "; correct transfer_output_files or the program, and submit again",
+                           HoldCode::output};
         } else {
             notes.push_back(missing);
         }
     }
     if (!findings.skipped.empty()) {
-        notes.push_back(fmt::format("{} was not returned: only plain files in the job's folder are", some_of(findings.skipped)));
+        notes.push_back(fmt::format("{} was not returned: only plain files in the job's folder are",
+                                    some_of(findings.skipped)));
     }
     outcome.note = join(notes, "; ");
     ending.outcome = std::move(outcome);
@@ -57,7 +59,11 @@ Ending ending_of(const launcher::Exit& exit, const Findings& findings, store::Fi
 }  // namespace
 
 Worker::Worker(Context& context, BlobCache& cache, Transfer& transfer, Keeper& keeper)
-    : context_(context), sandboxes_(context.environment.sandboxes()), cache_(cache), transfer_(transfer), keeper_(keeper) {
+    : context_(context),
+      sandboxes_(context.environment.sandboxes()),
+      cache_(cache),
+      transfer_(transfer),
+      keeper_(keeper) {
     for (auto& [name, exit] : sandboxes_.inherited()) {
         if (const auto id = attempt_named(name)) unclaimed_[*id] = std::move(exit);
     }
@@ -95,23 +101,25 @@ void Worker::fetch(const TaskPtr& task) {
         if (error.code != "unavailable") return fail(task, error, HoldCode::input);
         // It is given back so that the next attempt learns of newer copies.
         context_.timers.after(fetch_retry, [this, task] {
-            if (task->stage == Stage::fetching) task->adopted ? fetch(task) : give_back(task, "could not get the inputs");
+            if (task->stage == Stage::fetching)
+                task->adopted ? fetch(task) : give_back(task, "could not get the inputs");
         });
     };
     transfer_.open(task->assignment.inputs, or_fail(failed, [this, task, failed](const ManifestPtr& sent) {
-        const auto setup = std::make_shared<Setup>(
-            plan_setup(task->assignment, *sent, context_.view.roster().name_of(context_.self),
-                       [this](const std::string& path) { return sandboxes_.has_program(path); }));
-        const auto needed = task->adopted ? std::vector<store::Blob>{} : setup->inputs.blobs();
-        transfer_.fetch(needed, task->assignment.inputs.holders, or_fail(failed, [this, task, setup, sent](store::Blobs blobs) {
-            if (task->stage != Stage::fetching) return;
-            setup->blobs = std::move(blobs);
-            task->setup = setup;
-            if (!task->adopted) return prepare(task);
-            task->stage = Stage::running;
-            if (task->exit) on_exit(task);
-        }));
-    }));
+                       const auto setup = std::make_shared<Setup>(plan_setup(
+                           task->assignment, *sent, context_.view.roster().name_of(context_.self),
+                           [this](const std::string& path) { return sandboxes_.has_program(path); }));
+                       const auto needed = task->adopted ? std::vector<store::Blob>{} : setup->inputs.blobs();
+                       transfer_.fetch(needed, task->assignment.inputs.holders,
+                                       or_fail(failed, [this, task, setup, sent](store::Blobs blobs) {
+                                           if (task->stage != Stage::fetching) return;
+                                           setup->blobs = std::move(blobs);
+                                           task->setup = setup;
+                                           if (!task->adopted) return prepare(task);
+                                           task->stage = Stage::running;
+                                           if (task->exit) on_exit(task);
+                                       }));
+                   }));
 }
 
 void Worker::prepare(const TaskPtr& task) {
@@ -174,7 +182,8 @@ void Worker::on_exit(const TaskPtr& task) {
 
 void Worker::collect(const TaskPtr& task) {
     task->stage = Stage::collecting;
-    const auto work = [&sandboxes = sandboxes_, &files = context_.environment.blob_files(), setup = task->setup] {
+    const auto work = [&sandboxes = sandboxes_, &files = context_.environment.blob_files(),
+                       setup = task->setup] {
         store::ManifestWriter writer(files, max_result_files);
         Findings findings = sandboxes.collect(*setup, writer);
         return Collected{writer.finish(), std::move(findings)};
@@ -183,27 +192,33 @@ void Worker::collect(const TaskPtr& task) {
         task->stage = Stage::ended;
         task->over ? stop(task) : fail(task, error, HoldCode::output);
     };
-    in_background(context_.environment, Threads::files, work, or_fail(failed, [this, task, failed](Collected collected) {
-        if (task->over) return failed(Error{});
-        auto secured = [this, task, blobs = cache_.adopt(collected.files.blobs), findings = std::move(collected.findings)](store::FileSet set) {
-            task->stage = Stage::ended;
-            task->over ? stop(task) : end(task, ending_of(*task->exit, findings, std::move(set)));
-        };
-        keeper_.secure(task->assignment.id, std::move(collected.files.set), task->assignment.home, or_fail(failed, std::move(secured)));
-    }));
+    in_background(context_.environment, Threads::files, work,
+                  or_fail(failed, [this, task, failed](Collected collected) {
+                      if (task->over) return failed(Error{});
+                      auto secured = [this, task, blobs = cache_.adopt(collected.files.blobs),
+                                      findings = std::move(collected.findings)](store::FileSet set) {
+                          task->stage = Stage::ended;
+                          task->over ? stop(task)
+                                     : end(task, ending_of(*task->exit, findings, std::move(set)));
+                      };
+                      keeper_.secure(task->assignment.id, std::move(collected.files.set),
+                                     task->assignment.home, or_fail(failed, std::move(secured)));
+                  }));
 }
 
 void Worker::end(const TaskPtr& task, Ending ending) {
     ending.id = task->assignment.id;
     ending.started = task->started;
-    ending.returned = !task->started && !task->assignment.started && (task->stage != Stage::running || task->exit);
+    ending.returned =
+        !task->started && !task->assignment.started && (task->stage != Stage::running || task->exit);
     task->ending = ending;
     unsent_.ended.push_back(std::move(ending));
     stop(task);
 }
 
 void Worker::fail(const TaskPtr& task, const Error& error, HoldCode code) {
-    const std::string text = (error.cure.empty() ? error.message : error.message + "; " + error.cure).substr(0, max_reason_bytes);
+    const std::string text =
+        (error.cure.empty() ? error.message : error.message + "; " + error.cure).substr(0, max_reason_bytes);
     if (error.code != "system") return end(task, {.hold = store::Reason{text, code}});
     context_.log(fmt::format("cannot run job {}: {}", task->assignment.id.job.text(), text));
     end(task, {.reason = text, .machine_fault = true});
@@ -220,7 +235,8 @@ void Worker::drop(AttemptId id) {
         dropped_order_.pop_front();
     }
     if (auto found = unclaimed_.extract(id)) {
-        tasks_[id] = std::make_shared<Task>(Task{.assignment = {id}, .adopted = true, .exit = std::move(found.mapped())});
+        tasks_[id] = std::make_shared<Task>(
+            Task{.assignment = {id}, .adopted = true, .exit = std::move(found.mapped())});
     }
     const auto found = tasks_.find(id);
     if (found == tasks_.end() || found->second->over) return;
@@ -303,11 +319,14 @@ void Worker::read_log(ReadLog request, Millis until, const Then<ReadLog::Reply>&
     const auto work = [&sandboxes = sandboxes_, request] {
         return sandboxes.read_log(name_of(request.id), request.errors, request.offset, log_page_bytes);
     };
-    in_background(context_.environment, Threads::files, work, [this, request, until, exited, then](Result<std::string> data) {
-        if (!data || (data->empty() && exited)) return then(ReadLog::Reply{});
-        if (!data->empty() || context_.now() >= until) return then(ReadLog::Reply{std::move(*data)});
-        context_.timers.after(log_check_period, [this, request, until, then] { read_log(request, until, then); });
-    });
+    in_background(context_.environment, Threads::files, work,
+                  [this, request, until, exited, then](Result<std::string> data) {
+                      if (!data || (data->empty() && exited)) return then(ReadLog::Reply{});
+                      if (!data->empty() || context_.now() >= until)
+                          return then(ReadLog::Reply{std::move(*data)});
+                      context_.timers.after(log_check_period,
+                                            [this, request, until, then] { read_log(request, until, then); });
+                  });
 }
 
 }  // namespace grid::node

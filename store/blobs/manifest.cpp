@@ -26,7 +26,8 @@ std::vector<Blob> Manifest::blobs() const {
 }
 
 bool FileSet::has_blobs() const {
-    return listing || std::ranges::any_of(manifest.files, [](const File& file) { return file.blob.has_value(); });
+    return listing ||
+           std::ranges::any_of(manifest.files, [](const File& file) { return file.blob.has_value(); });
 }
 
 bool stays_inside(std::string_view path) {

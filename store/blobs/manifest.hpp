@@ -23,7 +23,9 @@ struct Blob {
     GRID_FIELDS(size, chunks)
 
     Hash id() const;
-    std::uint64_t chunk_size(std::size_t chunk) const { return std::min(chunk_bytes, size - chunk * chunk_bytes); }
+    std::uint64_t chunk_size(std::size_t chunk) const {
+        return std::min(chunk_bytes, size - chunk * chunk_bytes);
+    }
 };
 
 struct File {

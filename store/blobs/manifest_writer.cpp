@@ -48,7 +48,8 @@ NewFiles ManifestWriter::finish() {
     auto& files = result_.set.manifest.files;
     std::ranges::stable_sort(files, {}, &File::path);
     files.erase(std::ranges::unique(files, {}, &File::path).begin(), files.end());
-    if (const std::string listing = encode(result_.set.manifest); listing.size() > max_logged_manifest_bytes) {
+    if (const std::string listing = encode(result_.set.manifest);
+        listing.size() > max_logged_manifest_bytes) {
         append(listing);
         result_.set = {.listing = end_blob()};
     }
@@ -70,7 +71,8 @@ Blob ManifestWriter::end_blob() {
 
 void ManifestWriter::add(File file) {
     if (result_.set.manifest.files.size() >= max_files_) {
-        throw Error{fmt::format("there are more than {} files", max_files_), "pack them into an archive", "too_large"};
+        throw Error{fmt::format("there are more than {} files", max_files_), "pack them into an archive",
+                    "too_large"};
     }
     file.mode &= kept_mode_bits;
     result_.set.manifest.files.push_back(std::move(file));

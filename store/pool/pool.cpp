@@ -15,11 +15,13 @@ void check_place(const Roster& roster, const Member& member) {
     for (const auto& [id, other] : roster.members) {
         if (other.contact.key == member.contact.key) continue;
         if (id == id_of(member)) {
-            throw Error{"this node's key is too like that of " + other.name, "empty its folder and join again"};
+            throw Error{"this node's key is too like that of " + other.name,
+                        "empty its folder and join again"};
         }
         if (same_ignoring_case(other.name, member.name)) {
-            throw Error{fmt::format("the pool already has a node named {}, at {}", other.name, other.contact.address),
-                        "choose another name with --name"};
+            throw Error{
+                fmt::format("the pool already has a node named {}, at {}", other.name, other.contact.address),
+                "choose another name with --name"};
         }
     }
 }
@@ -28,7 +30,9 @@ void check_place(const Roster& roster, const Member& member) {
 
 Hash hash_of_secret(std::string_view secret) { return hash_of(secret, "grid invitation secret"); }
 
-Roster read_roster(const Table& table) { return load<Roster>(table, key(StateKey::roster)).value_or(Roster{}); }
+Roster read_roster(const Table& table) {
+    return load<Roster>(table, key(StateKey::roster)).value_or(Roster{});
+}
 
 Invitation check_join(const Table& table, const Join& join, Millis time) {
     const auto invitation = load<Invitation>(table, key(StateKey::invitation, join.secret_hash));
@@ -40,8 +44,8 @@ Invitation check_join(const Table& table, const Join& join, Millis time) {
         throw Error{fmt::format("this token expired {} ago", format_duration(late)), invite_cure, "denied"};
     }
     if (invitation->uses != 0 && invitation->used >= invitation->uses) {
-        throw Error{fmt::format("this token is used up: it was made with --uses {}", invitation->uses), invite_cure,
-                    "denied"};
+        throw Error{fmt::format("this token is used up: it was made with --uses {}", invitation->uses),
+                    invite_cure, "denied"};
     }
     return *invitation;
 }
@@ -67,7 +71,9 @@ void PoolWriter::apply(const Invitation& command) {
 void PoolWriter::apply(const Join& command) {
     Invitation invitation = check_join(table_, command, time_);
     Roster roster = read_roster(table_);
-    if (!roster.members.try_emplace(id_of(command.member), Member{command.member.name, command.member.contact}).second) {
+    if (!roster.members
+             .try_emplace(id_of(command.member), Member{command.member.name, command.member.contact})
+             .second) {
         return apply(Move{command.member});
     }
     ++invitation.used;

@@ -23,25 +23,32 @@ void PoolSettings::set(const std::string& name, const std::string& value) {
     } else if (name == "submitters") {
         submitters = split_list(value);
     } else {
-        throw Error{fmt::format("the pool has no setting \"{}\"", printable(name)),
-                    "its settings are admins, lease and submitters; a node's are changed with `grid up --set`"};
+        throw Error{
+            fmt::format("the pool has no setting \"{}\"", printable(name)),
+            "its settings are admins, lease and submitters; a node's are changed with `grid up --set`"};
     }
 }
 
 Settings PoolSettings::shown() const {
-    return {{"lease", format_duration(lease)}, {"admins", join(admins, ",")}, {"submitters", join(submitters, ",")}};
+    return {{"lease", format_duration(lease)},
+            {"admins", join(admins, ",")},
+            {"submitters", join(submitters, ",")}};
 }
 
 std::string Roster::name_of(NodeId id) const {
     const auto found = members.find(id);
-    return found != members.end() ? found->second.name : fmt::format("{:016x}", static_cast<std::uint64_t>(id));
+    return found != members.end() ? found->second.name
+                                  : fmt::format("{:016x}", static_cast<std::uint64_t>(id));
 }
 
 void check_node_name(const std::string& name) {
-    const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
+    const auto allowed = [](unsigned char c) {
+        return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
+    };
     if (name.empty() || name.size() > max_name_bytes || !std::ranges::all_of(name, allowed)) {
         throw Error{fmt::format("\"{}\" cannot be a node's name", printable(name)),
-                    fmt::format("give --name up to {} letters, digits, dots, dashes and underscores", max_name_bytes)};
+                    fmt::format("give --name up to {} letters, digits, dots, dashes and underscores",
+                                max_name_bytes)};
     }
 }
 

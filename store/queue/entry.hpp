@@ -13,8 +13,8 @@ namespace grid::store {
 // Of everything that a node stores or sends to a peer.
 inline constexpr std::uint32_t format_level = 1;
 
-using Command = std::variant<Found, Invitation, Join, Move, Configure, Reserve, Stage, Accept, Assign, Start, Finish,
-                             Requeue, Act, Delivered, AddHolder>;
+using Command = std::variant<Found, Invitation, Join, Move, Configure, Reserve, Stage, Accept, Assign, Start,
+                             Finish, Requeue, Act, Delivered, AddHolder>;
 
 struct Entry {
     Millis time{};

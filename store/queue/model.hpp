@@ -70,7 +70,8 @@ struct Attempt {
     std::vector<Outcome> outcomes;  // by rank
     EventNumber event = 0;          // the one that announced its outcomes
     std::string delivery_note;
-    GRID_FIELDS(number, ordinal, starts, phase, placements, started_at, ended_at, outcomes, event, delivery_note)
+    GRID_FIELDS(number, ordinal, starts, phase, placements, started_at, ended_at, outcomes, event,
+                delivery_note)
 
     bool active() const { return phase == Phase::assigned || phase == Phase::started; }
 };
@@ -79,7 +80,14 @@ struct Attempt {
 enum class JobState : std::uint8_t { idle, held, removed, active, completed };
 
 // HTCondor's HoldReasonCode.
-enum class HoldCode : std::uint8_t { none = 0, by_user = 1, cannot_start = 6, output = 12, input = 13, submitted = 15 };
+enum class HoldCode : std::uint8_t {
+    none = 0,
+    by_user = 1,
+    cannot_start = 6,
+    output = 12,
+    input = 13,
+    submitted = 15
+};
 
 struct Reason {
     std::string text;
@@ -116,8 +124,8 @@ struct BatchRecord {
     std::optional<Proc> first_failed;
     std::optional<Proc> first_noted;
     Proc noted = 0;  // jobs whose result came with a note
-    GRID_FIELDS(owner, home, delivers, digest, count, submitted_at, idle, active, held, removed, succeeded, failed,
-                announced, delivered, first_failed, first_noted, noted)
+    GRID_FIELDS(owner, home, delivers, digest, count, submitted_at, idle, active, held, removed, succeeded,
+                failed, announced, delivered, first_failed, first_noted, noted)
 
     bool finished() const { return idle + active + held == 0; }
 };

@@ -9,7 +9,9 @@ Verdict keep(const FileSet& files) { return files.holders.size() == 1 ? Verdict:
 
 }  // namespace
 
-std::optional<BatchRecord> Queue::batch(BatchId id) const { return load<BatchRecord>(table_, key(StateKey::batch, id)); }
+std::optional<BatchRecord> Queue::batch(BatchId id) const {
+    return load<BatchRecord>(table_, key(StateKey::batch, id));
+}
 
 BatchRecord Queue::batch_of(const job::Selector& selector) const {
     const auto record = batch(selector.batch);
@@ -35,7 +37,9 @@ job::Description Queue::description(BatchId id, const Hash& digest) const {
     return decode<job::Description>(bytes);
 }
 
-FileSet Queue::inputs(BatchId id) const { return load<FileSet>(table_, key(StateKey::inputs, id)).value_or(FileSet{}); }
+FileSet Queue::inputs(BatchId id) const {
+    return load<FileSet>(table_, key(StateKey::inputs, id)).value_or(FileSet{});
+}
 
 Job Queue::job(JobId id) const {
     Job found{.attempt = latest(id)};
@@ -65,23 +69,25 @@ bool Queue::superseded(AttemptId id) const {
 
 std::vector<Span> Queue::spans(BatchId id, Proc first, Proc end, std::size_t limit) const {
     std::vector<Span> found;
-    each<Span>(table_, key(StateKey::span, id), key(StateKey::span, id, first), [&](std::string_view, Span span) {
-        if (span.first >= end) return false;
-        span.first = std::max(span.first, first);
-        span.end = std::min(span.end, end);
-        found.push_back(std::move(span));
-        return found.size() < limit && found.back().end < end;
-    });
+    each<Span>(table_, key(StateKey::span, id), key(StateKey::span, id, first),
+               [&](std::string_view, Span span) {
+                   if (span.first >= end) return false;
+                   span.first = std::max(span.first, first);
+                   span.end = std::min(span.end, end);
+                   found.push_back(std::move(span));
+                   return found.size() < limit && found.back().end < end;
+               });
     return found;
 }
 
 std::vector<Proc> Queue::active(BatchId id, Proc first, Proc end, std::size_t limit) const {
     std::vector<Proc> found;
-    table_.scan(key(StateKey::active, id), key(StateKey::active, id, first), [&](std::string_view at, std::string_view) {
-        const auto proc = static_cast<Proc>(key_number(at, 1));
-        if (proc < end) found.push_back(proc);
-        return found.size() < limit && proc + 1 < end;
-    });
+    table_.scan(key(StateKey::active, id), key(StateKey::active, id, first),
+                [&](std::string_view at, std::string_view) {
+                    const auto proc = static_cast<Proc>(key_number(at, 1));
+                    if (proc < end) found.push_back(proc);
+                    return found.size() < limit && proc + 1 < end;
+                });
     return found;
 }
 
@@ -107,8 +113,9 @@ void Queue::each_in_outbox(BatchId id, EventNumber after, const std::function<bo
 
 void Queue::each_in_history(EventNumber from,
                             const std::function<bool(EventNumber, const HistoryEntry&)>& visit) const {
-    each<HistoryEntry>(table_, key(StateKey::history), key(StateKey::history, ~from),
-                       [&](std::string_view at, const HistoryEntry& entry) { return visit(~key_number(at, 0), entry); });
+    each<HistoryEntry>(
+        table_, key(StateKey::history), key(StateKey::history, ~from),
+        [&](std::string_view at, const HistoryEntry& entry) { return visit(~key_number(at, 0), entry); });
 }
 
 std::vector<Event> Queue::events(EventNumber after, std::size_t limit) const {
@@ -119,10 +126,11 @@ std::vector<Event> Queue::events(EventNumber after, std::size_t limit) const {
                     "read the jobs' present state, then go on from that number", "not_found"};
     }
     std::vector<Event> found;
-    each<Event>(table_, key(StateKey::event), key(StateKey::event, after + 1), [&](std::string_view, Event event) {
-        found.push_back(std::move(event));
-        return found.size() < limit;
-    });
+    each<Event>(table_, key(StateKey::event), key(StateKey::event, after + 1),
+                [&](std::string_view, Event event) {
+                    found.push_back(std::move(event));
+                    return found.size() < limit;
+                });
     return found;
 }
 
@@ -136,7 +144,8 @@ Verdict Queue::verdict(PinId pin, Millis now) const {
     const BatchId id = pin.job.batch;
     const auto record = batch(id);
     if (!record) {
-        const bool may_come = id > counted(table_, Counter::batch) || table_.get(key(StateKey::reservation, id));
+        const bool may_come =
+            id > counted(table_, Counter::batch) || table_.get(key(StateKey::reservation, id));
         return may_come ? Verdict::keep : Verdict::release;
     }
     if (pin.number == 0) {

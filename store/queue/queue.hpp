@@ -32,11 +32,13 @@ public:
     std::vector<Proc> active(BatchId id, Proc first, Proc end, std::size_t limit = SIZE_MAX) const;
 
     // Visitors return false to stop.
-    void each_unfinished(BatchId from, const std::function<bool(BatchId, std::string_view owner)>& visit) const;
+    void each_unfinished(BatchId from,
+                         const std::function<bool(BatchId, std::string_view owner)>& visit) const;
     std::vector<BatchId> undelivered() const;
     void each_in_outbox(BatchId id, EventNumber after, const std::function<bool(Event)>& visit) const;
     // From the one numbered `from` back in time.
-    void each_in_history(EventNumber from, const std::function<bool(EventNumber, const HistoryEntry&)>& visit) const;
+    void each_in_history(EventNumber from,
+                         const std::function<bool(EventNumber, const HistoryEntry&)>& visit) const;
     // Throws Error if some that follow `after` are no longer kept.
     std::vector<Event> events(EventNumber after, std::size_t limit) const;
 

@@ -76,8 +76,9 @@ bool QueueWriter::already_accepted(const Stage& stage) {
     if (table_.get(key(StateKey::reservation, stage.batch))) return false;
     const auto accepted = queue_.batch(stage.batch);
     if (!accepted) {
-        throw Error{fmt::format("batch number {} was not used within {}", stage.batch, format_duration(reserved_for)),
-                    "submit again", "not_found"};
+        throw Error{
+            fmt::format("batch number {} was not used within {}", stage.batch, format_duration(reserved_for)),
+            "submit again", "not_found"};
     }
     if (accepted->digest != stage.digest) {
         throw Error{fmt::format("this key was used for batch {}, which has different content", stage.batch),
@@ -182,9 +183,11 @@ std::uint64_t QueueWriter::apply(const Requeue& command) {
 }
 
 std::uint64_t QueueWriter::apply(const Act& command) {
-    if (const auto answer = load<std::uint64_t>(table_, key(StateKey::answer, command.request))) return *answer;
+    if (const auto answer = load<std::uint64_t>(table_, key(StateKey::answer, command.request)))
+        return *answer;
     std::vector<job::Selector> selectors = command.jobs;
-    for (const auto& selector : selectors) check_owner(command.caller, selector.batch, queue_.batch_of(selector));
+    for (const auto& selector : selectors)
+        check_owner(command.caller, selector.batch, queue_.batch_of(selector));
     if (command.all) {
         queue_.each_unfinished(0, [&](BatchId id, std::string_view owner) {
             if (owner == command.caller.name) selectors.push_back({id});
@@ -210,9 +213,11 @@ std::uint64_t QueueWriter::act_on(const Act& command, BatchId id, Proc first, Pr
     const Reason reason{command.reason, command.verb == Verb::hold ? HoldCode::by_user : HoldCode::none};
     std::uint64_t changed = 0;
     for (const Span& span : queue_.spans(id, first, end)) {
-        if (!(span.state == JobState::idle ? move.from_idle : span.state == JobState::held && move.from_held)) continue;
+        if (!(span.state == JobState::idle ? move.from_idle : span.state == JobState::held && move.from_held))
+            continue;
         cut_span(id, span.first, span.end);
-        settle({.kind = move.event, .batch = id, .first = span.first, .end = span.end, .reason = reason}, move.to);
+        settle({.kind = move.event, .batch = id, .first = span.first, .end = span.end, .reason = reason},
+               move.to);
         changed += span.end - span.first;
     }
     return changed;
@@ -267,7 +272,8 @@ std::uint64_t QueueWriter::apply(const AddHolder& command) {
     if (!attempt || attempt->outcomes.empty()) return 0;
     add(attempt->outcomes.front().files);
     const bool is_latest = queue_.latest(command.pin.job)->number == attempt->number;
-    save(table_, is_latest ? key(StateKey::latest, id, proc) : key(StateKey::earlier, id, proc, attempt->number),
+    save(table_,
+         is_latest ? key(StateKey::latest, id, proc) : key(StateKey::earlier, id, proc, attempt->number),
          *attempt);
     return 1;
 }
@@ -310,14 +316,17 @@ void QueueWriter::note(JobId id) {
     if (batch.noted++ == 0) batch.first_noted = id.proc;
 }
 
-void QueueWriter::put_span(BatchId id, const Span& span) { save(table_, key(StateKey::span, id, span.end - 1), span); }
+void QueueWriter::put_span(BatchId id, const Span& span) {
+    save(table_, key(StateKey::span, id, span.end - 1), span);
+}
 
 void QueueWriter::cut_span(BatchId id, Proc first, Proc end) {
     Span whole;
-    each<Span>(table_, key(StateKey::span, id), key(StateKey::span, id, first), [&](std::string_view, Span span) {
-        whole = std::move(span);
-        return false;
-    });
+    each<Span>(table_, key(StateKey::span, id), key(StateKey::span, id, first),
+               [&](std::string_view, Span span) {
+                   whole = std::move(span);
+                   return false;
+               });
     GRID_ASSERT(whole.first <= first && first < end && end <= whole.end);
     tally(record(id), whole.state) -= end - first;
     if (whole.first < first) {
@@ -346,7 +355,8 @@ EventNumber QueueWriter::announce(Event event) {
         event.number = count_up(table_, Counter::event);
         const std::string bytes = encode(event);
         table_.put(key(StateKey::event, event.number), bytes);
-        if (event.number > Queue::kept_events) table_.erase(key(StateKey::event, event.number - Queue::kept_events));
+        if (event.number > Queue::kept_events)
+            table_.erase(key(StateKey::event, event.number - Queue::kept_events));
         if (event.kind == EventKind::finished || event.kind == EventKind::removed) {
             save(table_, key(StateKey::history, ~event.number),
                  HistoryEntry{event.batch, event.first, event.end, batch.owner});
