@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Leaves them in the project's root.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+build_packages=(
+    g++ cmake ninja-build ccache mold
+    cppzmq-dev libzmq3-dev libmsgpack-cxx-dev libsodium-dev librocksdb-dev libboost-dev
+    libcli11-dev libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libpcre2-dev
+    libzstd-dev liblz4-dev libsnappy-dev libbz2-dev zlib1g-dev libgflags-dev libbsd-dev libkrb5-dev
+)
+
+fail() {
+    printf '%s\n' "$@" >&2
+    exit 1
+}
+
+# Installs those of the named Debian packages that are missing.
+install() {
+    local package missing=() as_root=()
+    command -v dpkg-query >/dev/null || fail "This is not Debian or Ubuntu, so nothing can be installed for you." \
+        "Install the equivalents of: $*" "Then: cmake -B build -G Ninja && ninja -C build grid"
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || fail "Packages are missing, and there is no sudo to install them." \
+            "As root, type: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+configure() {
+    install "${build_packages[@]}"
+    [[ -w ${HOME:-} ]] || export CCACHE_DISABLE=1
+    [[ -f build/build.ninja ]] || cmake -B build -G Ninja --log-level=WARNING
+}
+
+# Builds the named targets, or all.
+build() {
+    if [[ $* == grid && -x build/grid && ! -w build ]]; then
+        echo "build/ is another user's, so build/grid is used as it is." >&2
+        return
+    fi
+    configure
+    ninja -C build -j "$(nproc)" "$@" >&2
+}
