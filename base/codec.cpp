@@ -6,6 +6,8 @@
 #include <msgpack/pack.hpp>
 #include <msgpack/unpack.hpp>
 
+#include <utf8.h>
+
 #include <bit>
 
 #include "base/text.hpp"
@@ -71,6 +73,8 @@ void Packer::real(double value) {
     out.append(reinterpret_cast<const char*>(&bits), sizeof bits);
 }
 void Packer::text(std::string_view value) {
+    // Other languages refuse a whole message for one str that is not UTF-8, and a path need not be.
+    if (named && !utf8::is_valid(value.begin(), value.end())) return binary(value);
     with_packer(out, [&](auto& packer) { packer.pack_str(length(value.size())); });
     out += value;
 }

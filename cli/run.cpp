@@ -97,10 +97,15 @@ int conclude(api::Client& client, const std::string& id) {
         client.call(api::Remove{{.ids = {id}, .reason = "held during grid run: " + note_text(ad)}});
         return exit_failed;
     }
-    for (const std::string& note : outcome.notes) say(note);
-    if (status_of(ad) == JobStatus::completed) return exit_status_of(ad);
-    if (outcome.notes.empty()) say(fmt::format("job {} was removed", id));
-    return exit_failed;
+    if (status_of(ad) != JobStatus::completed) {
+        say(fmt::format("job {} was removed: {}", id, note_text(ad)));
+        return exit_failed;
+    }
+    // As in a shell, an exit status speaks for itself and a signal is named.
+    if (const auto signal = number_in(ad, "ExitSignal"))
+        say(fmt::format("job {} was ended by signal {}", id, signal));
+    warn(text_in(ad, "ResultNote"));
+    return exit_status_of(ad);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(
     g++ cmake ninja-build ccache mold
     cppzmq-dev libzmq3-dev libmsgpack-cxx-dev libsodium-dev librocksdb-dev libboost-dev
-    libcli11-dev libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libpcre2-dev
+    libcli11-dev libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libpcre2-dev libutfcpp-dev
     libzstd-dev liblz4-dev libsnappy-dev libbz2-dev zlib1g-dev libgflags-dev libbsd-dev libkrb5-dev
 )
 

@@ -1,5 +1,7 @@
 #include "node/api/wire.hpp"
 
+#include <utf8.h>
+
 namespace grid::api {
 namespace {
 
@@ -21,6 +23,10 @@ void wire::check_ok(Packed reply) {
     throw Error(error);
 }
 
-std::string encode_error(const Error& error) { return wire::encode_labelled("ok", false, Failure{error}); }
+std::string encode_error(const Error& error) {
+    // It may quote the request, cut short anywhere.
+    const Error readable{utf8::replace_invalid(error.message), utf8::replace_invalid(error.cure), error.code};
+    return wire::encode_labelled("ok", false, Failure{readable});
+}
 
 }  // namespace grid::api
