@@ -82,6 +82,7 @@ void RealSandboxes::start(const Setup& setup) {
     launch.folder = folder_of(launch.name);
     launch.uid = usable_uid(launch.uid);
     launch.gid = usable_gid(launch.gid);
+    if (launch.user_name == "root") launch.user_name = "grid-root";  // the job is not, and must not think so
     launch.hidden = {node_folder_};
     for (const store::File& input : setup.inputs.files) {
         if (is_mounted(input))
