@@ -161,6 +161,17 @@ def test_down_hands_over_the_vote_and_the_jobs(pool):
     assert {name for name in status if status[name]["role"] == "voter"} == set(status) - {leaver.name}
 
 
+def test_nodes_stopped_one_by_one_leave_a_working_pool(pool):
+    *leavers, last = pool.grow_to(5).nodes
+    sh = last.shell()
+    batch, gate = start_experiment(sh)
+    for node in leavers:
+        node.admin.grid("down")
+    assert sh.json("status")["coordinator"] == last.name
+    gate.open()
+    experiment.check(sh, batch)
+
+
 def test_a_pool_that_is_stopped_and_started_keeps_its_queue_and_history(pool):
     sh, gate = pool.grow_to(3).nodes[1].shell(), pool.gate()
     sh.grid("config set lease 7s")

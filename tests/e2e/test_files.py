@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import shutil
 import stat
 
 import pytest
@@ -167,6 +168,12 @@ def test_jobs_that_return_the_same_name_each_keep_theirs(sh):
         assert name in sh.job(job)["ResultNote"] and name in sh.read("log")
 
 
+def test_a_file_and_a_folder_of_one_name_are_both_kept(sh):
+    sh.finish(sh.submit_script("if [ $1 = 0 ]; then echo file > r; else mkdir r; echo inner > r/x; fi",
+                               "arguments = $(ProcId)", count=2))
+    assert sorted(sh.read(name) for name in sh.files() - {"job.sh", "job.sub"}) == ["file\n", "inner\n"]
+
+
 def test_remaps_and_missing_output_folders(sh):
     sh.finish(sh.submit_script(
         "echo $GRID_JOB_ID > result; echo out; echo err >&2", "transfer_output_files = result",
@@ -235,6 +242,30 @@ def test_results_wait_for_a_blocked_destination_to_be_mended(lab, sh):
     eventually(lambda: sh.grid(f"wait {batch}", status=None).returncode == 0, "the delivery")
     assert sh.read("out/text") == "kept\n"
     assert sh.log_events("log") == {0: ["000", "001", "005"]}
+
+
+def test_nothing_is_lost_if_the_user_tidies_up_a_blocked_delivery(sh):
+    batch = sh.submit_script("echo 1 > result; echo kept", "transfer_output_files = result",
+                             "output = logs/out", "hold = true")
+    (sh.folder / "result").mkdir()
+    sh.grid(f"release {batch}")
+    sh.refused(f"wait {batch}", "cannot be delivered", "result")
+    for path in sh.folder.iterdir():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    eventually(lambda: sh.grid(f"wait {batch}", status=None).returncode == 0, "the delivery")
+    assert {name: sh.read(name) for name in sh.files()} == {"result": "1\n", "logs/out": "kept\n"}
+
+
+@pytest.mark.root
+def test_an_input_larger_than_a_workers_disk_does_it_no_harm(pool):
+    sh, small = pool.add("roomy").shell(), pool.new_node("small")
+    small.machine.sh(f"mount -t tmpfs -o size=40M,mode=755 disk {small.folder.parent}")
+    small.admin.grid(f"up --join {pool.invite()}")
+    sh.grid("config set lease 3s")
+    sh.write("data", noise(7, 48 << 20))
+    batch = sh.submit_script("test -s data", "transfer_input_files = data", 'rank = Machine == "small"')
+    assert sh.finish(batch)[0]["LastRemoteHost"] == "roomy"
+    small.admin.grid("status")
 
 
 @pytest.mark.root

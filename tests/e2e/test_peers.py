@@ -87,6 +87,29 @@ def test_a_token_works_after_its_maker_is_gone(pool):
     assert pool.status(via=pool.add("late", token=token))["late"]["state"] == "ready"
 
 
+@pytest.mark.root
+def test_a_node_may_come_back_with_a_new_address(pool):
+    mover = pool.grow_to(3).nodes[2]
+    mover.admin.grid("down")
+    mover.machine.sh("ip address flush dev eth0; ip address add 10.76.18.99/24 dev eth0")
+    mover.restart()
+    sh = pool.nodes[0].shell()
+    sh.finish(sh.submit_script("true", mover.only_here))
+    assert pool.status()[mover.name]["address"] == "10.76.18.99:7618"
+
+
+@pytest.mark.root
+def test_a_node_that_started_before_its_network_can_invite(pool):
+    early = pool.new_node("early")
+    early.machine.sh("ip link set eth0 down")
+    early.admin.grid("up")
+    early.machine.sh("ip link set eth0 up")
+    pool.nodes.append(early)
+    eventually(lambda: pool.status()["early"]["address"] == f"{early.machine.ip}:7618", "its real address")
+    pool.add("late")
+    pool.settle()
+
+
 def test_a_node_in_the_foreground_stops_on_ctrl_c(pool):
     node = pool.new_node("front")
     process = node.admin.start(f"node {node.place}")
