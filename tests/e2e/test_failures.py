@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+import api
 import experiment
 import processes
 from pool import COMPLETED, HELD, REMOVED, RUNNING, WAITING
@@ -133,7 +134,7 @@ def test_a_coordinator_that_was_cut_off_yields_and_its_job_is_stopped(pool):
                              f'rank = Machine == "{cut_off.name}"', "log = log")
     sh.await_status(batch, RUNNING)
     cut_off.machine.unplug()
-    cut_off.admin.refused("config set lease 1h", status=3)
+    cut_off.admin.refused("config set lease 1h", *(node.name for node in pool.others(cut_off)), status=3)
     sh.finish(batch)
     assert processes.mentioning(gate.path), "a worker that is cut off keeps running its jobs"
 
@@ -202,14 +203,30 @@ def test_a_pool_that_is_stopped_and_started_keeps_its_queue_and_history(pool):
     assert sh.submit_script("true") > running
 
 
+def test_a_late_node_gets_the_whole_state_after_the_log_was_compacted(pool):
+    first, chance = pool.add("first"), random.Random(2)
+    # Together these are more than twice the 32 MiB of log that a node keeps.
+    notes = [chance.randbytes(450_000).hex() for _ in range(80)]
+    with api.connect(first) as client:
+        batches = [client.ask("submit", key=note[:20], command=["/bin/true"],
+                              attributes={"Note": f'"{note}"', "Requirements": "Late"})["cluster"]
+                   for note in notes]
+    late = pool.add("late")
+    pool.settle()
+    first.admin.grid("down")
+    late.admin.grid("down")
+    late.admin.grid("up --attr Late=true")
+    sh = late.shell()
+    sh.grid("wait " + " ".join(map(str, batches)))
+    assert [sh.job(batches[at])["Note"] == notes[at] for at in (0, -1)] == [True, True]
+
+
 def test_without_a_majority_changes_are_refused_and_jobs_go_on(pool):
     survivor, *lost = pool.grow_to(3).nodes
     sh, gate = survivor.shell(), pool.gate()
     batch = start_on(survivor, sh, gate)
     for node in lost:
-        node.kill()
-    for node in lost:
-        pool.await_state(node, "down", via=survivor)
+        node.admin.grid("down --now")
     eventually(lambda: sh.json("status")["coordinator"] is None, "the coordinator to step down")
     names = [node.name for node in lost]
     sh.refused("submit job.sub", *names, status=3)

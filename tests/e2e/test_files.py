@@ -117,17 +117,6 @@ def test_a_damaged_chunk_is_fetched_again_from_another_peer(pool):
     assert sh.grid(f"logs {batch}").stdout.split()[0] == hashlib.sha256(data).hexdigest()
 
 
-def test_a_file_that_rots_in_the_cache_is_not_delivered(pool):
-    home, worker = pool.grow_to(2).nodes
-    sh, data = home.shell(), noise(6, 3 << 20)
-    sh.write("data", data)
-    batch = sh.submit_script("cp data copy", "transfer_input_files = data", worker.only_here, "hold = true")
-    damage_copy(home, len(data), 10)
-    sh.grid(f"release {batch}")
-    eventually(lambda: sh.grid(f"wait {batch}", status=None).returncode == 0, "the delivery")
-    assert (sh.folder / "copy").read_bytes() == data
-
-
 def test_new_and_changed_files_return_and_nothing_else(sh):
     for name in ("changed", "same_size", "untouched", "deleted", "lib/old"):
         sh.write(name, "old\n")

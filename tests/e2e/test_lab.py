@@ -160,6 +160,21 @@ def test_a_job_that_fits_nowhere_says_why_and_blocks_no_other(sh, command, words
         assert word in warning and word in ad["WaitReason"] and word in sh.grid("jobs").stdout
 
 
+def test_jobs_start_by_priority_then_by_age(lab, sh):
+    gate, whole_machine = lab.gate(), (lab["desk1"].only_here, "request_cpus = 2")
+    sh.await_status(sh.submit_script(gate.wait, *whole_machine), RUNNING)
+    batches = [sh.submit_script("date +%s%N", f"priority = {priority}", *whole_machine)
+               for priority in (0, 5, 0, 9)]
+    gate.open()
+    sh.finish(" ".join(map(str, batches)))
+    in_order = sorted(batches, key=lambda batch: int(sh.grid(f"logs {batch}").stdout))
+    assert [batches.index(batch) for batch in in_order] == [3, 1, 0, 2]
+
+
+def test_a_local_job_runs_where_it_was_submitted(sh):
+    assert hosts_of(sh.finish(sh.submit_script("true", "universe = local", count=3))) == {sh.node.name}
+
+
 def test_every_node_submits(lab):
     shells = [node.shell() for node in lab.nodes]
     batches = [sh.submit_script(f"echo {sh.node.name} > from") for sh in shells]

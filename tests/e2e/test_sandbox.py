@@ -60,7 +60,8 @@ def test_a_job_has_its_own_folder_account_and_namespaces(either):
     seen = json.loads(either.read("seen"))
     assert either.files() == {"look.py", "job.sub", "seen"}
 
-    assert seen["uid"] != 0 and seen["user"] == ad["Owner"]
+    assert seen["uid"] != 0
+    assert seen["user"] == seen["env"]["USER"] == ("grid-root" if ad["Owner"] == "root" else ad["Owner"])
     assert int(seen["status"]["CapEff"], 16) == 0 and int(seen["status"]["NoNewPrivs"]) == 1
     assert seen["listings"] == [["look.py"], [], []]
     assert len(set(seen["file_systems"])) == 1, "HOME and TMPDIR are on the same disk as the job's folder"
