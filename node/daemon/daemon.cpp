@@ -24,6 +24,7 @@ constexpr Millis ready_anyway_after_restart = 2s;
 constexpr Millis ready_anyway_after_joining = 10s;
 constexpr Millis handover_limit = 10s;
 constexpr Millis disk_check_period = 1min;
+constexpr Millis address_check_period = 5s;
 constexpr std::uint64_t largest_default_cache = 50 * gib;
 
 Settings with_flags(Settings settings, const DaemonOptions& options) {
@@ -38,6 +39,8 @@ std::string checked_name(const Settings& settings) {
     store::check_node_name(name);
     return name;
 }
+
+bool is_loopback(std::string_view address) { return address.starts_with("127."); }
 
 class Daemon {
 public:
@@ -69,6 +72,7 @@ public:
                      [this](gossip::LocalRequest request) { serve(std::move(request)); });
         loop_.every(Node::tick_period, [this] { tick(); });
         loop_.every(disk_check_period, [this] { check_disk(); });
+        loop_.every(address_check_period, [this] { check_address(); });
         loop_.after_events([this] { end_turn(); });
         loop_.on_signal({SIGTERM, SIGINT}, [this] { leave(); });
         loop_.on_signal({stop_now_signal}, [this] { loop_.stop(); });
@@ -125,12 +129,25 @@ private:
         summary_ = node_->has_pool() ? "is up" : (joined ? "joined the pool" : "founded a new pool");
         if (joined) node_->join(std::move(*joined));
         if (!node_->has_pool()) node_->found();
+        address_ = present_address();
+        node_->advertise(advert());
+    }
+
+    std::string present_address() const {
         std::vector<gossip::Contact> peers;
         for (const auto& entry : node_->view().roster().members) {
-            if (entry.second.contact.key != environment_.identity().public_key)
-                peers.push_back(entry.second.contact);
+            const gossip::Contact& contact = entry.second.contact;
+            if (contact.key != environment_.identity().public_key) peers.push_back(contact);
         }
-        address_ = advertised_address(listen_, peers);
+        return advertised_address(listen_, peers);
+    }
+
+    // The network may come up after the node, or give it another address. Losing it changes nothing.
+    void check_address() {
+        std::string address = present_address();
+        if (address == address_ || is_loopback(address)) return;
+        address_ = std::move(address);
+        environment_.log("now at " + address_);
         node_->advertise(advert());
     }
 
@@ -194,6 +211,7 @@ private:
             return reply(api::encode_error({fmt::format("this node does not serve uid {}", request.uid),
                                             "use a node that root started, or one of your own", "denied"}));
         }
+        if (is_loopback(address_)) check_address();  // a token must not name a stale one
         auto name = account_names_.find(request.uid);
         if (name == account_names_.end())
             name = account_names_.emplace(request.uid, account_name(request.uid)).first;
