@@ -12,6 +12,8 @@ constexpr std::size_t assignments_per_entry = 1000;
 constexpr std::size_t orders_bytes = 1 * mib;
 
 constexpr Millis check_period = 200ms;
+// A check that is later than this shows that the coordinator itself stood still.
+constexpr Millis longest_delay = 1s;
 constexpr Millis rematch_period = 1min;
 // A machine that misses this many renewals gets no new work, though its jobs keep their lease.
 constexpr int missed_renewals = 3;
@@ -36,7 +38,7 @@ Dispatcher::Dispatcher(Context& context, const store::Table& state, Batches& bat
 
 void Dispatcher::load(store::BatchId id) {
     const store::BatchRecord batch = *queue_.batch(id);
-    scheduler_.add_batch(id, *batches_.get(id).description, batch.home);
+    add_batch(id);
     for (const store::Span& span : queue_.spans(id, 0, batch.count)) {
         if (span.state == store::JobState::idle) scheduler_.set_waiting(id, span.first, span.end, true);
     }
@@ -52,8 +54,34 @@ void Dispatcher::load(store::BatchId id) {
     }
 }
 
+void Dispatcher::add_batch(store::BatchId id) {
+    scheduler_.add_batch(id, *batches_.get(id).description, queue_.batch(id)->home);
+    read_holders(id);
+}
+
+void Dispatcher::read_holders(store::BatchId id) {
+    if (store::FileSet inputs = queue_.inputs(id); !inputs.holders.empty())
+        review_holders(id, holders_[id] = std::move(inputs.holders));
+}
+
+// With no holder to ask, workers could only give the batch's jobs back, again and again.
+void Dispatcher::review_holders(store::BatchId id, const std::vector<NodeId>& holders) {
+    std::vector<std::string> names;
+    for (const NodeId holder : holders) {
+        if (!worker(holder).down) return scheduler_.set_aside(id, "");
+        names.push_back(context_.view.roster().name_of(holder));
+    }
+    scheduler_.set_aside(id,
+                         fmt::format("its inputs are only on machines that are down; type `grid up` on {}",
+                                     join(names, " or ")));
+}
+
 Dispatcher::Worker& Dispatcher::worker(NodeId node) {
-    return workers_.try_emplace(node, Worker{.heard_at = context_.now()}).first->second;
+    const auto [known, is_new] = workers_.try_emplace(node);
+    if (is_new)
+        known->second = {.heard_at = context_.now(),
+                         .down = context_.view.liveness(node) == gossip::Liveness::down};
+    return known->second;
 }
 
 Dispatcher::Active* Dispatcher::active_on(NodeId node, AttemptId id) {
@@ -109,19 +137,38 @@ void Dispatcher::note_ending(NodeId from, Ending ending) {
 void Dispatcher::renew(NodeId from, const Report& report) {
     std::set<store::JobId> missing = worker(from).jobs;
     for (const AttemptId id : *report.holding) {
-        if (active_on(from, id) != nullptr) missing.erase(id.job);
+        if (Active* active = active_on(from, id)) {
+            active->missed_since.reset();
+            missing.erase(id.job);
+        }
     }
     for (const auto* list : {&*report.holding, &report.unclaimed}) {
         for (const AttemptId id : *list) {
             if (active_on(from, id) == nullptr && queue_.superseded(id)) unsent_[from].over.push_back(id);
         }
     }
-    for (const store::JobId job : missing) unsent_[from].assigned.push_back(job);
+    for (const store::JobId job : missing) resend(from, job);
+}
+
+// The way to a worker can be cut while the way back is open, and its lease then never ends.
+void Dispatcher::resend(NodeId node, store::JobId job) {
+    Active& active = active_.at(job);
+    const store::Roster& roster = context_.view.roster();
+    active.missed_since = active.missed_since.value_or(context_.now());
+    if (context_.now() - *active.missed_since <= roster.settings.lease)
+        return unsent_[node].assigned.push_back(job);
+    note_ending(node, {.id = {job, active.number},
+                       .reason = roster.name_of(node) + " does not hear the coordinator",
+                       .machine_fault = true});
 }
 
 void Dispatcher::on_peer(NodeId node) {
     const View& view = context_.view;
-    const Worker& known = worker(node);
+    Worker& known = worker(node);
+    if (const bool down = view.liveness(node) == gossip::Liveness::down;
+        std::exchange(known.down, down) != down) {
+        for (const auto& [id, holders] : holders_) review_holders(id, holders);
+    }
     const auto advert = view.advert(node);
     if (advert && advert->problem.empty() && view.staying(node) && known.reporting && known.fault.empty()) {
         scheduler_.set_machine(
@@ -134,6 +181,7 @@ void Dispatcher::on_peer(NodeId node) {
 void Dispatcher::tick() {
     const Millis now = context_.now();
     if (now < next_check_) return;
+    if (now - next_check_ > longest_delay) excuse_silence(now - next_check_);
     next_check_ = now + check_period;
     for (auto& [node, known] : workers_) {
         if (known.reporting &&
@@ -151,6 +199,11 @@ void Dispatcher::tick() {
         next_rematch_ = now + rematch_period;
         scheduler_.forget_matches();
     }
+}
+
+// Nobody could be heard while this machine was suspended.
+void Dispatcher::excuse_silence(Millis stall) {
+    for (auto& [node, known] : workers_) known.heard_at = std::min(known.heard_at + stall, context_.now());
 }
 
 void Dispatcher::expire_leases(NodeId node, Worker& worker) {
@@ -203,6 +256,9 @@ std::vector<store::Command> Dispatcher::decide() {
 
 void Dispatcher::applied(const store::Entry& entry, const store::Applied& applied) {
     for (std::size_t i = 0; i < entry.commands.size(); ++i) {
+        const auto* copied = std::get_if<store::AddHolder>(&entry.commands[i]);
+        if (copied != nullptr && copied->pin.number == 0 && holders_.contains(copied->pin.job.batch))
+            read_holders(copied->pin.job.batch);
         const auto* assign = std::get_if<store::Assign>(&entry.commands[i]);
         if (assign == nullptr) continue;
         Active& active = active_.at(assign->job);
@@ -217,15 +273,14 @@ void Dispatcher::applied(const store::Entry& entry, const store::Applied& applie
         touched.insert(event.batch);
     }
     for (const store::BatchId id : touched) {
-        if (queue_.batch(id)->finished()) scheduler_.remove_batch(id);
+        if (!queue_.batch(id)->finished()) continue;
+        scheduler_.remove_batch(id);
+        holders_.erase(id);
     }
 }
 
 void Dispatcher::on_event(const store::Event& event) {
-    if (!scheduler_.has_batch(event.batch)) {
-        scheduler_.add_batch(event.batch, *batches_.get(event.batch).description,
-                             queue_.batch(event.batch)->home);
-    }
+    if (!scheduler_.has_batch(event.batch)) add_batch(event.batch);
     if (event.ends_attempt()) {
         const AttemptId id = event.attempt_id();
         Active& active = active_.at(id.job);

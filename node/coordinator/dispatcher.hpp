@@ -37,12 +37,14 @@ private:
         store::Placement placement;
         bool ahead = false;
         std::optional<Millis> started_at;
-        bool ending = false;  // its last command is on the way
-        bool freed = false;   // the scheduler has its resources back
+        std::optional<Millis> missed_since;  // from its worker's renewals
+        bool ending = false;                 // its last command is on the way
+        bool freed = false;                  // the scheduler has its resources back
     };
     struct Worker {
         Millis heard_at{};
         bool reporting = false;  // to this coordinator, lately
+        bool down = false;       // as gossip last had it
         Millis rests_until = Millis::min();
         std::uint32_t faults = 0;  // in a row
         std::string fault;
@@ -54,11 +56,16 @@ private:
     };
 
     void load(store::BatchId id);
+    void add_batch(store::BatchId id);
+    void read_holders(store::BatchId id);
+    void review_holders(store::BatchId id, const std::vector<NodeId>& holders);
     Worker& worker(NodeId node);
     Active* active_on(NodeId node, store::AttemptId id);
     void note_start(NodeId from, store::AttemptId id);
     void note_ending(NodeId from, Ending ending);
     void renew(NodeId from, const Report& report);
+    void resend(NodeId node, store::JobId job);
+    void excuse_silence(Millis stall);
     void expire_leases(NodeId node, Worker& worker);
     void free_resources(Active& active);
     void on_event(const store::Event& event);
@@ -71,7 +78,8 @@ private:
     Scheduler scheduler_;
     std::map<store::JobId, Active> active_;
     std::map<NodeId, Worker> workers_;
-    std::deque<store::Command> reported_;  // at most two for each active attempt
+    std::map<store::BatchId, std::vector<NodeId>> holders_;  // of the inputs that are not in the log
+    std::deque<store::Command> reported_;                    // at most two for each active attempt
     std::map<NodeId, Unsent> unsent_;
     Millis next_check_{}, next_rematch_{};
 };

@@ -55,6 +55,7 @@ void Scheduler::remove_batch(job::BatchId id) {
     if (batch.empty()) return;
     for (const auto& shape : batch.mapped().shapes) {
         shape->waiting.erase(id);
+        shape->aside.erase(id);
         requeue(*shape);
         if (shape.use_count() == 1) shapes_.erase(shapes_.find(*shape->key));
     }
@@ -64,12 +65,25 @@ void Scheduler::set_waiting(job::BatchId id, job::Proc first, job::Proc end, boo
     Batch& batch = batches_.at(id);
     for (auto run = std::ranges::upper_bound(batch.runs, first, {}, &job::Run::end); first < end; ++run) {
         Shape& shape = *batch.shapes[run->shape];
-        Ranges& jobs = shape.waiting[id];
+        auto& list = batch.why_aside.empty() ? shape.waiting : shape.aside;
+        Ranges& jobs = list[id];
         const job::Proc stop = std::min(end, run->end);
         waiting ? jobs.add(first, stop) : jobs.erase(first, stop);
-        if (jobs.empty()) shape.waiting.erase(id);
+        if (jobs.empty()) list.erase(id);
         requeue(shape);
         first = stop;
+    }
+    changed_ = true;
+}
+
+void Scheduler::set_aside(job::BatchId id, std::string reason) {
+    Batch& batch = batches_.at(id);
+    const bool aside = !reason.empty();
+    const bool was_aside = !std::exchange(batch.why_aside, std::move(reason)).empty();
+    if (aside == was_aside) return;
+    for (const auto& shape : batch.shapes) {
+        (aside ? shape->aside : shape->waiting).insert((aside ? shape->waiting : shape->aside).extract(id));
+        requeue(*shape);
     }
     changed_ = true;
 }
@@ -196,6 +210,7 @@ Scheduler::Shape& Scheduler::shape_of(job::JobId job, Millis wall) {
 }
 
 std::string Scheduler::wait_reason(job::JobId job, Millis wall) {
+    if (const std::string& reason = batches_.at(job.batch).why_aside; !reason.empty()) return reason;
     const Shape& shape = shape_of(job, wall);
     if (shape.fits.empty()) return shape.mismatch;
     if (shape.fits.size() == 1)

@@ -29,6 +29,8 @@ public:
     void remove_batch(job::BatchId id);
     bool has_batch(job::BatchId id) const { return batches_.contains(id); }
     void set_waiting(job::BatchId id, job::Proc first, job::Proc end, bool waiting);
+    // None of the batch's jobs is placed until this is called with an empty reason.
+    void set_aside(job::BatchId id, std::string reason);
 
     // plan() takes the resources of its choices itself.
     void take(NodeId node, const job::Resources& resources);
@@ -63,7 +65,7 @@ private:
         std::vector<Fit> fits;
         std::uint64_t version = 0;  // of the machines, when it was last matched
         std::string mismatch;       // once asked for
-        std::map<job::BatchId, Ranges> waiting;
+        std::map<job::BatchId, Ranges> waiting, aside;
         std::optional<Turn> turn;
     };
     struct Batch {
@@ -71,6 +73,7 @@ private:
         std::vector<job::Run> runs;
         double mean_run_ms = 0;
         std::uint32_t runs_seen = 0;
+        std::string why_aside;
     };
 
     std::size_t rematch(Shape& shape, Millis wall);

@@ -43,14 +43,18 @@ std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs
         to_flush.insert({temporary, folder_of(temporary)});
         later.emplace_back(step::Rename{temporary, file.path});
     }
-    for (const auto& log : plan.user_logs) steps.emplace_back(step::Measure{log.first});
+    // Another batch may have made or lengthened a log, and not flushed it yet. The journal must not count on
+    // that.
+    for (const auto& log : plan.user_logs) {
+        steps.emplace_back(step::Measure{log.first});
+        to_flush.insert({log.first, folder_of(log.first)});
+    }
     steps.emplace_back(step::Flush{{to_flush.begin(), to_flush.end()}});
     const std::vector<std::uint64_t> sizes = folders.apply(user, steps);
 
     auto size = sizes.begin();
     for (const auto& [path, text] : plan.user_logs) {
         to_flush_later.insert(path);
-        if (*size == 0) to_flush_later.insert(folder_of(path));
         later.emplace_back(step::Append{path, *size++, text});
     }
     later.emplace_back(step::Flush{{to_flush_later.begin(), to_flush_later.end()}});

@@ -8,8 +8,11 @@ namespace {
 
 constexpr Millis review_period = 5s;
 constexpr std::size_t reviewed_at_once = 2000;
-// A large copy takes longer. The request is then repeated, and joins the work under way.
+// A peer that needs longer for a copy says so. The request is then repeated, and joins the work under way.
+constexpr Millis busy_after = 1s;
 constexpr Millis copy_timeout = 3s;
+// Gossip goes by way of others, so it may vouch for a peer that this node cannot reach.
+constexpr int max_silences = 3;
 constexpr std::size_t peers_tried = 3;
 
 std::vector<Hash> ids_of(const store::Blobs& blobs) {
@@ -45,7 +48,7 @@ Keeper::Keeper(Context& context, BlobCache& cache, Transfer& transfer)
                             return true;
                         });
     context.calls.serve<HoldCopy>(
-        [this](NodeId, const HoldCopy& copy, Then<Done> then) { hold(copy, std::move(then)); });
+        [this](NodeId, const HoldCopy& copy, Then<Done> then) { serve(copy, std::move(then)); });
     context.timers.every(review_period, [this] { review(); });
 }
 
@@ -72,6 +75,15 @@ void Keeper::secure(store::PinId pin, store::FileSet set, NodeId preferred, Then
         both->peer = peer;
         finish();
     });
+}
+
+void Keeper::serve(const HoldCopy& copy, Then<Done> then) {
+    const auto once = [unanswered =
+                           std::make_shared<Then<Done>>(std::move(then))](const Result<Done>& result) {
+        if (*unanswered) std::exchange(*unanswered, {})(result);
+    };
+    context_.timers.after(busy_after, [once] { once(Error{"the copy is under way", "", "busy"}); });
+    hold(copy, once);
 }
 
 void Keeper::hold(const HoldCopy& copy, Then<Done> then) {
@@ -138,16 +150,20 @@ std::vector<NodeId> Keeper::candidates(NodeId preferred) {
     return peers;
 }
 
-void Keeper::copy_to(std::vector<NodeId> peers, const HoldCopy& copy,
-                     const std::function<void(NodeId)>& then) {
+void Keeper::copy_to(std::vector<NodeId> peers, const HoldCopy& copy, const std::function<void(NodeId)>& then,
+                     int silences) {
     if (peers.empty()) return then(no_node);
-    context_.calls.call(peers.front(), copy, copy_timeout,
-                        [this, peers, copy, then](const Result<Done>& result) mutable {
-                            if (result) return then(peers.front());
-                            if (result.error().code != unreachable || !context_.view.alive(peers.front()))
-                                peers.erase(peers.begin());
-                            copy_to(std::move(peers), copy, then);
-                        });
+    context_.calls.call(
+        peers.front(), copy, copy_timeout,
+        [this, peers, copy, then, silences](const Result<Done>& result) mutable {
+            if (result) return then(peers.front());
+            const std::string& code = result.error().code;
+            if (code == "busy") return copy_to(std::move(peers), copy, then);
+            if (code == unreachable && context_.view.alive(peers.front()) && ++silences < max_silences)
+                return copy_to(std::move(peers), copy, then, silences);
+            peers.erase(peers.begin());
+            copy_to(std::move(peers), copy, then);
+        });
 }
 
 void Keeper::review() {

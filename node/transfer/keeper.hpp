@@ -23,11 +23,13 @@ private:
         store::Blobs others;
     };
 
+    void serve(const HoldCopy& copy, Then<Done> then);
     void hold(const HoldCopy& copy, Then<Done> then);
     void fetch_all(const HoldCopy& copy, const Then<Held>& then);
     void save(const std::string& key, Held held);
     std::vector<NodeId> candidates(NodeId preferred);
-    void copy_to(std::vector<NodeId> peers, const HoldCopy& copy, const std::function<void(NodeId)>& then);
+    void copy_to(std::vector<NodeId> peers, const HoldCopy& copy, const std::function<void(NodeId)>& then,
+                 int silences = 0);
     void review();
     void top_up(store::PinId pin, const store::FileSet& set);
 

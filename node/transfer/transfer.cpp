@@ -129,7 +129,9 @@ void Transfer::pump() {
 void Transfer::request(const std::shared_ptr<Incoming>& incoming, Download::Ask ask) {
     ++in_flight_;
     const GetChunk get{incoming->id, static_cast<std::uint32_t>(ask.chunk)};
-    const Millis timeout = timeout_for(incoming->content.blob.chunk_size(ask.chunk));
+    // Gossip has nothing more to say of a peer that is down already, and the wait takes up a credit.
+    const bool down = context_.view.liveness(ask.from) == gossip::Liveness::down;
+    const Millis timeout = timeout_for(down ? 0 : incoming->content.blob.chunk_size(ask.chunk));
     context_.calls.call(ask.from, get, timeout, [this, incoming, ask](Result<Chunk> chunk) {
         if (chunk && chunk->data) return store_chunk(incoming, ask, std::move(*chunk));
         chunk ? incoming->plan.absent(ask, chunk->progress, context_.now())

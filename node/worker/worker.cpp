@@ -65,7 +65,10 @@ Worker::Worker(Context& context, BlobCache& cache, Transfer& transfer, Keeper& k
       transfer_(transfer),
       keeper_(keeper) {
     for (auto& [name, exit] : sandboxes_.inherited()) {
-        if (const auto id = attempt_named(name)) unclaimed_[*id] = std::move(exit);
+        const auto id = attempt_named(name);
+        if (!id) continue;
+        if (!exit) uncounted_.insert(*id);
+        unclaimed_[*id] = std::move(exit);
     }
     context.calls.listen<Orders>([this](NodeId, Orders orders) { on_orders(std::move(orders)); });
     context.calls.serve<ReadLog>(
@@ -88,7 +91,7 @@ void Worker::accept(Assignment assignment) {
         task->adopted = true;
         task->exit = std::move(found.mapped());
         task->started = !task->exit || task->exit->failure.empty();
-        if (!task->exit) used_ = used_ + task->assignment.resources;
+        if (uncounted_.erase(id) != 0) used_ = used_ + task->assignment.resources;
     } else if (task->assignment.started) {
         return end(task, {.reason = context_.view.roster().name_of(context_.self) + " was restarted"});
     }
@@ -139,6 +142,7 @@ void Worker::prepare(const TaskPtr& task) {
 }
 
 void Worker::start_what_fits() {
+    if (!uncounted_.empty()) return;
     for (; !queued_.empty(); queued_.pop_front()) {
         const TaskPtr& task = queued_.front();
         if (task->stage != Stage::queued) continue;
@@ -155,6 +159,7 @@ void Worker::on_launcher(const launcher::Event& event) {
     const auto id = attempt_named(std::visit([](const auto& any) { return any.name; }, event));
     const auto* exited = std::get_if<launcher::Exited>(&event);
     if (!id) return;
+    if (exited != nullptr) uncounted_.erase(*id);
     if (unclaimed_.contains(*id)) {
         if (exited != nullptr) unclaimed_[*id] = exited->exit;
         return;

@@ -63,7 +63,8 @@ private:
     std::map<store::AttemptId, TaskPtr> tasks_;
     std::deque<TaskPtr> queued_;
     std::map<store::AttemptId, std::optional<launcher::Exit>> unclaimed_;
-    std::set<store::AttemptId> dropped_;  // lately, so that a late repeat of an order starts nothing
+    std::set<store::AttemptId> uncounted_;  // inherited and running, on resources that are not in used_
+    std::set<store::AttemptId> dropped_;    // lately, so that a late repeat of an order starts nothing
     std::deque<store::AttemptId> dropped_order_;
     Report unsent_;
     Millis next_renewal_ = Millis::min();
