@@ -24,7 +24,8 @@ endif()
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
 # GCC 12 reports these inside std::string and std::variant, in correct code.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
-add_link_options(-Wl,--gc-sections)
+# Binding at start-up spares every forked sandbox from doing it again.
+add_link_options(-Wl,--gc-sections,-z,now)
 
 # Archives, because every CLI call would pay for loading some twenty shared libraries.
 find_package(Threads REQUIRED)
@@ -104,3 +105,9 @@ grid_library(node FOLDER node ALSO coordinator daemon home service transfer work
 file(GLOB start_sources CONFIGURE_DEPENDS cli/start/*.cpp)
 add_executable(grid ${start_sources})
 target_link_libraries(grid PRIVATE grid_cli grid_node)
+
+if(GRID_TESTS)
+  file(GLOB sim_sources CONFIGURE_DEPENDS tests/sim/*.cpp)
+  grid_test(sim grid_node ${sim_sources})
+  target_compile_options(sim_test PRIVATE -O1)  # it runs for longer than it compiles
+endif()

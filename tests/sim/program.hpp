@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+
+#include "store/queue/model.hpp"
+
+namespace grid::sim {
+
+// Different for each label, and in each chunk.
+inline std::string content_of(const std::string& label, std::size_t bytes) {
+    std::string content;
+    while (content.size() < bytes) {
+        content += fmt::format("{} at {}", label, content.size());
+        content.resize(content.size() + 1000, '.');
+    }
+    content.resize(bytes);
+    return content;
+}
+
+// What a pretend job does. All that it writes names its attempt, so a file shows whose result it is.
+struct Program {
+    Millis run_time = 1s;
+    std::size_t inputs = 0;  // each must hold content_of() its name
+    std::size_t stdout_bytes = 20;
+    std::size_t outputs = 0;
+    std::size_t output_bytes = 20;
+    bool collides = false;  // every job of the batch gives its outputs the same names
+
+    std::vector<std::string> argv() const {
+        return split_list(fmt::format("/bin/pretend {} {} {} {} {} {:d}", run_time.count(), inputs,
+                                      stdout_bytes, outputs, output_bytes, collides),
+                          " ");
+    }
+
+    static Program from(const std::vector<std::string>& argv) {
+        const auto number = [&](std::size_t index) { return std::stoul(argv.at(index)); };
+        return {Millis(number(1)), number(2), number(3), number(4), number(5), number(6) != 0};
+    }
+
+    static std::string label(store::AttemptId id) { return fmt::format("{}#{}", id.job.text(), id.number); }
+    static int exit_code(store::JobId job) { return job.proc % 5 == 4 ? 1 : 0; }
+    std::string printed(store::AttemptId id) const { return content_of(label(id), stdout_bytes); }
+
+    std::map<std::string, std::string> written(store::AttemptId id) const {
+        std::map<std::string, std::string> files;
+        for (std::size_t i = 0; i < outputs; ++i) {
+            const std::string name =
+                collides ? fmt::format("result-{}", i) : fmt::format("result-{}-of-{}", i, id.job.proc);
+            files[name] = content_of(label(id) + name, output_bytes);
+        }
+        return files;
+    }
+};
+
+}  // namespace grid::sim

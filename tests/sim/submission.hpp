@@ -1,0 +1,27 @@
+#pragma once
+
+#include "node/api/messages.hpp"
+#include "tests/sim/program.hpp"
+
+namespace grid::sim {
+
+// A batch as its user means it.
+struct Submission {
+    std::string key = "key";
+    bool delivers = true;  // into folder(), on the machine that it is submitted from
+    job::Proc count = 1;
+    Program program;
+    std::size_t input_bytes = 20;
+    bool shares_log = false;
+    job::Attributes attributes;
+
+    std::string folder() const { return "/home/" + key; }
+    std::string stdout_path(job::Proc proc) const { return fmt::format("{}/out-{}", folder(), proc); }
+    std::string user_log() const;
+
+    // To be sent in this order.
+    api::Upload upload() const;
+    api::Submit submit() const;
+};
+
+}  // namespace grid::sim
