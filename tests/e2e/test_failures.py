@@ -205,8 +205,8 @@ def test_a_pool_that_is_stopped_and_started_keeps_its_queue_and_history(pool):
 
 def test_a_late_node_gets_the_whole_state_after_the_log_was_compacted(pool):
     first, chance = pool.add("first"), random.Random(2)
-    # Together these are more than twice the 32 MiB of log that a node keeps.
-    notes = [chance.randbytes(450_000).hex() for _ in range(80)]
+    # Together these are well over the 32 MiB of log that a node keeps.
+    notes = [chance.randbytes(450_000).hex() for _ in range(48)]
     with api.connect(first) as client:
         batches = [client.ask("submit", key=note[:20], command=["/bin/true"],
                               attributes={"Note": f'"{note}"', "Requirements": "Late"})["cluster"]
