@@ -52,13 +52,15 @@ bool Delivery::check_user_log() const {
 
 void Delivery::check_files() const {
     std::map<std::string, std::string> expected;
-    for (const auto& [event, attempt] : history) {
-        if (event.kind != EventKind::finished) continue;
-        const store::AttemptId id = event.attempt_id();
+    std::map<std::string, store::JobId> first_to_return;
+    for (const History::Happening& happening : history) {
+        if (!happening.has_result()) continue;
+        const store::AttemptId id = happening.event.attempt_id();
         expected[submission.stdout_path(id.job.proc)] = submission.program.printed(id);
         for (const auto& [name, content] : submission.program.written(id)) {
             const std::string path = submission.folder() + '/' + name;
-            expected[expected.contains(path) ? path + '.' + id.job.text() : path] = content;
+            const bool taken = first_to_return.try_emplace(name, id.job).first->second != id.job;
+            expected[taken ? path + '.' + id.job.text() : path] = content;
         }
     }
     for (const auto& [path, content] : expected)

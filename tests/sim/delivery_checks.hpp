@@ -15,7 +15,7 @@ struct Delivery {
 
     // At any time: the user log has the first of the events, once each and in order. True if it has all.
     bool check_user_log() const;
-    // Once it counts as delivered: the folder has the files of the attempts that finished, and no others.
+    // Once it counts as delivered: the folder has each job's last result, and nothing else.
     void check_files() const;
 };
 

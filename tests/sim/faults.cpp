@@ -24,10 +24,10 @@ void Faults::strike() {
     Machine& victim = coordinator != nullptr && world_.chance(30) ? *coordinator : pool_.any();
     switch (world_.below(20)) {
         case 0: return black_out();
-        case 1: return fill_disk(victim);
-        case 2:
-        case 3: victim.leave(); return restart_after(victim, time_to_leave + outage());
-        case 4:
+        case 1:
+        case 2: return break_disk(victim);
+        case 3:
+        case 4: victim.leave(); return restart_after(victim, time_to_leave + outage());
         case 5:
         case 6: return victim.pause(outage());
         case 7:
@@ -104,10 +104,12 @@ void Faults::ambush_delivery(Machine& machine) {
     };
 }
 
-void Faults::fill_disk(Machine& machine) {
-    machine.folders().interrupts = [this, until = world_.now() + outage()](const node::Step&) {
+void Faults::break_disk(Machine& machine) {
+    const auto fails = [this, until = world_.now() + outage()](const auto&... /*step*/) {
         return world_.now() < until && world_.chance(30);
     };
+    machine.folders().interrupts = fails;
+    machine.blob_disk().fails = fails;
 }
 
 }  // namespace grid::sim

@@ -22,7 +22,7 @@ private:
     void black_out();
     void partition();
     void ambush_delivery(Machine& machine);
-    void fill_disk(Machine& machine);
+    void break_disk(Machine& machine);
 
     Pool& pool_;
     World& world_;

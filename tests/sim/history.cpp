@@ -34,16 +34,17 @@ void History::learn(const store::Queue& queue, const store::Event& event) {
     world_.note("log", fmt::format("{} {} job(s) from {} {}", kinds.at(static_cast<std::size_t>(event.kind)),
                                    event.end - event.first, Program::label(id), event.reason.text));
     last_event_ = event.number;
-    const auto& attempt = batches_[event.batch].emplace_back(Happening{event, queue.attempt(id)}).attempt;
+    const Happening& happening = batches_[event.batch].emplace_back(Happening{event, queue.attempt(id)});
 
     for (store::JobId job = id.job; job.proc < event.end; ++job.proc) {
         world_.require(!ended_.contains(job), "job {} has an event after its end", job.text());
         if (event.kind == EventKind::finished || event.kind == EventKind::removed) ended_.insert(job);
     }
-    world_.require(event.kind != EventKind::held || event.attempt == 0, "job {} is held: {}", id.job.text(),
-                   event.reason.text);
+    world_.require(event.kind != EventKind::held || event.attempt == 0 ||
+                       event.reason.text.find("pretend") != std::string::npos,
+                   "job {} is held: {}", id.job.text(), event.reason.text);
     if (event.kind == EventKind::submitted) check_copies(queue.inputs(event.batch), id.job);
-    if (event.kind == EventKind::finished) check_copies(attempt->outcomes.front().files, id.job);
+    if (happening.has_result()) check_copies(happening.attempt->outcomes.front().files, id.job);
 }
 
 void History::check_copies(const store::FileSet& files, store::JobId job) {

@@ -11,6 +11,8 @@ public:
     struct Happening {
         store::Event event;
         std::optional<store::Attempt> attempt;  // that it starts or ends
+
+        bool has_result() const { return event.ends_attempt() && !attempt->outcomes.empty(); }
     };
 
     History(World& world, std::function<Machine&(NodeId)> machine)

@@ -129,9 +129,8 @@ void Machine::run(node::Threads /*threads*/, std::function<void()> work, std::fu
 
 void Machine::log(const std::string& line) {
     world_.note(name(), line);
-    world_.require(!line.starts_with("refused a message") && !line.starts_with("cannot run") &&
-                       line.find("damaged") == std::string::npos,
-                   "{} logged: {}", name(), line);
+    for (const char* trouble : {"refused a message", "damaged", "is missing"})
+        world_.require(line.find(trouble) == std::string::npos, "{} logged: {}", name(), line);
 }
 
 void Machine::set_peers(const std::vector<gossip::Contact>& peers) {

@@ -54,7 +54,7 @@ public:
     }
     std::size_t unanswered() const { return clients_.size(); }
 
-    const BlobDisk& blob_disk() const { return blob_disk_; }
+    BlobDisk& blob_disk() { return blob_disk_; }
     MemoryDatabase& database() override { return database_; }
     PretendSandboxes& sandboxes() override { return sandboxes_; }
     MemoryFolders& folders() override { return folders_; }
@@ -84,9 +84,9 @@ private:
     Millis clock_offset_, wall_offset_;
     Millis slowest_disk_;
 
-    MemoryDatabase database_;
     BlobDisk blob_disk_;
     std::list<MemoryBlobFiles> blob_files_;  // one for each run: its handles may be let go after it ends
+    MemoryDatabase database_;
     PretendSandboxes sandboxes_;
     MemoryFolders folders_;
 

@@ -14,6 +14,11 @@ struct BlobDisk {
         bool flushed = false;
     };
     std::map<store::FileNumber, File> files;
+    std::function<bool()> fails;  // asked before each use
+
+    void use() const {
+        if (fails && fails()) throw Error{"the pretend disk failed", "", "system"};
+    }
 
     bool has_flushed(const store::Blob& blob) const {
         return std::ranges::any_of(files, [&](const auto& entry) {
@@ -47,6 +52,7 @@ public:
     }
 
     void write(store::FileNumber number, std::uint64_t offset, std::string_view data) override {
+        disk_.use();
         BlobDisk::File& file = disk_.files[number];
         file.data.resize(std::max(file.data.size(), offset + data.size()));
         file.data.replace(offset, data.size(), data);
@@ -66,6 +72,7 @@ public:
 
 private:
     BlobDisk::File& existing(store::FileNumber number) {
+        disk_.use();
         const auto found = disk_.files.find(number);
         if (found == disk_.files.end()) throw Error{"a blob's file is missing", "", "system"};
         return found->second;

@@ -13,7 +13,7 @@ std::string_view folder_of(std::string_view path) { return path.substr(0, path.r
 std::vector<std::uint64_t> MemoryFolders::apply(node::User /*user*/, const std::vector<node::Step>& steps) {
     measured_.clear();
     for (const node::Step& step : steps) {
-        if (interrupts && interrupts(step)) throw Error{"the user's disk is full", "", "system"};
+        if (interrupts && interrupts(step)) throw Error{"the pretend disk failed", "", "system"};
         std::visit([this](const auto& each) { take(each); }, step);
     }
     return measured_;

@@ -45,9 +45,11 @@ void PretendSandboxes::start(const node::Setup& setup) {
     world_.require(busy <= cpus_, "with {}, {} uses {} of its {} cores", name, machine_, busy, cpus_);
 
     world_.note(machine_, "starts " + name);
+    const store::AttemptId id = *node::attempt_named(name);
+    if (program.cannot_start(id)) return end(name, 1ms, {.failure = "the pretend program cannot start"});
     tell_node_(launcher::Started{name});
     const Millis run_time = world_.between(program.run_time / 2, program.run_time);
-    end(name, run_time, {.code = Program::exit_code(node::attempt_named(name)->job), .wall_time = run_time});
+    end(name, run_time, {.code = Program::exit_code(id.job), .wall_time = run_time});
 }
 
 void PretendSandboxes::kill(const std::string& name) {
@@ -80,7 +82,7 @@ node::Findings PretendSandboxes::collect(const node::Setup& setup, store::Manife
     add_file(result, std::string(store::result_stderr), "");
     for (const auto& [path, content] : job.program.written(id))
         add_file(result, fmt::format("{}/{}", store::result_folder, path), content);
-    return {};
+    return job.program.omits_output(id) ? node::Findings{.missing = {"pretend.txt"}} : node::Findings{};
 }
 
 std::string PretendSandboxes::read_log(const std::string& name, bool errors, std::uint64_t offset,

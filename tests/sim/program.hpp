@@ -25,20 +25,28 @@ struct Program {
     std::size_t outputs = 0;
     std::size_t output_bytes = 20;
     bool collides = false;  // every job of the batch gives its outputs the same names
+    bool stumbles = false;  // some first attempts cannot start or leave out an output, and so are held
 
     std::vector<std::string> argv() const {
-        return split_list(fmt::format("/bin/pretend {} {} {} {} {} {:d}", run_time.count(), inputs,
-                                      stdout_bytes, outputs, output_bytes, collides),
+        return split_list(fmt::format("/bin/pretend {} {} {} {} {} {:d} {:d}", run_time.count(), inputs,
+                                      stdout_bytes, outputs, output_bytes, collides, stumbles),
                           " ");
     }
 
     static Program from(const std::vector<std::string>& argv) {
         const auto number = [&](std::size_t index) { return std::stoul(argv.at(index)); };
-        return {Millis(number(1)), number(2), number(3), number(4), number(5), number(6) != 0};
+        return {Millis(number(1)), number(2),      number(3),     number(4),
+                number(5),         number(6) != 0, number(7) != 0};
     }
 
     static std::string label(store::AttemptId id) { return fmt::format("{}#{}", id.job.text(), id.number); }
     static int exit_code(store::JobId job) { return job.proc % 5 == 4 ? 1 : 0; }
+    bool cannot_start(store::AttemptId id) const {
+        return stumbles && id.number == 1 && id.job.proc % 3 == 1;
+    }
+    bool omits_output(store::AttemptId id) const {
+        return stumbles && id.number == 1 && id.job.proc % 3 == 0;
+    }
     std::string printed(store::AttemptId id) const { return content_of(label(id), stdout_bytes); }
 
     std::map<std::string, std::string> written(store::AttemptId id) const {

@@ -21,7 +21,8 @@ Submission random_submission(World& world) {
                     .stdout_bytes = world.one_of({inline_size, blob_size}),
                     .outputs = world.below(3),
                     .output_bytes = world.one_of({inline_size, blob_size}),
-                    .collides = world.chance(40)};
+                    .collides = world.chance(40),
+                    .stumbles = world.chance(20)};
     wish.attributes["RequestCpus"] = world.one_of({"1", "1", "2"});
 
     // At most one costly trait each, so that a seed stays quick.
@@ -60,9 +61,9 @@ void Users::excuse(const Error& error) {
     // A deposed coordinator may not know of a batch yet, and a stopped attempt's output is not kept.
     const std::set<std::string> expected{Machine::node_lost, "unavailable", "timeout", "not_found"};
     world_.note("user", error.message);
-    world_.require(
-        expected.contains(error.code) || error.message.find("cannot be delivered") != std::string::npos,
-        "a user was told: {} ({})", error.message, error.code);
+    const auto says = [&](const char* words) { return error.message.find(words) != std::string::npos; };
+    world_.require(expected.contains(error.code) || says("pretend disk") || says("no machine that answers"),
+                   "a user was told: {} ({})", error.message, error.code);
 }
 
 void Users::submit(Submission submission, Machine& home) {
