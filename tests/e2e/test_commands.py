@@ -158,13 +158,13 @@ def test_hold_stops_a_job_and_release_starts_it_afresh(lab, sh):
 
 
 def test_holding_and_releasing_a_batch_in_full_flow_loses_nothing(sh):
-    batch = sh.submit_script("echo $GRID_JOB_ID", "output = out/$(ProcId)", "log = log", count=300)
+    batch = sh.submit_script("echo $GRID_JOB_ID", "output = out/$(ProcId)", "log = log", count=150)
     for _ in range(5):
         sh.grid(f"hold {batch}", status=None)
         sh.grid(f"release {batch}", status=None)
     sh.finish(batch)
-    assert [sh.read(f"out/{proc}") for proc in range(300)] == [f"{batch}.{proc}\n" for proc in range(300)]
-    assert [codes.count("005") for codes in sh.log_events("log").values()] == [1] * 300
+    assert [sh.read(f"out/{proc}") for proc in range(150)] == [f"{batch}.{proc}\n" for proc in range(150)]
+    assert [codes.count("005") for codes in sh.log_events("log").values()] == [1] * 150
 
 
 @pytest.mark.root

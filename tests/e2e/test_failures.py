@@ -168,7 +168,7 @@ def test_nodes_stopped_one_by_one_leave_a_working_pool(pool):
     batch, gate = start_experiment(sh)
     for node in leavers:
         node.admin.grid("down")
-    assert sh.json("status")["coordinator"] == last.name
+    assert [name for name, row in pool.status(via=last).items() if row["role"] == "voter"] == [last.name]
     gate.open()
     experiment.check(sh, batch)
 

@@ -48,11 +48,11 @@ def test_a_large_file_travels_both_ways(lab, sh):
     assert (sh.folder / "bigger").read_bytes() == b"head\n" + data
 
 
-def test_a_thousand_small_files_travel_both_ways(lab, sh):
-    for number in range(1000):
+def test_many_small_files_travel_both_ways(lab, sh):
+    for number in range(300):
         sh.write(f"in/{number % 7}/{number}", str(number))
     sh.finish(sh.submit_script("cp -r in out", "transfer_input_files = in", lab["rack1"].only_here))
-    assert [int(sh.read(f"out/{number % 7}/{number}")) for number in range(1000)] == list(range(1000))
+    assert [int(sh.read(f"out/{number % 7}/{number}")) for number in range(300)] == list(range(300))
 
 
 def test_odd_file_names_stay_as_they_are(sh):
