@@ -162,15 +162,13 @@ def test_down_hands_over_the_vote_and_the_jobs(pool):
     assert {name for name in status if status[name]["role"] == "voter"} == set(status) - {leaver.name}
 
 
-def test_nodes_stopped_one_by_one_leave_a_working_pool(pool):
-    *leavers, last = pool.grow_to(5).nodes
-    sh = last.shell()
-    batch, gate = start_experiment(sh)
-    for node in leavers:
-        node.admin.grid("down")
-    assert [name for name, row in pool.status(via=last).items() if row["role"] == "voter"] == [last.name]
-    gate.open()
-    experiment.check(sh, batch)
+def test_down_warns_when_it_leaves_the_others_without_a_majority(pool):
+    first, second, last = pool.grow_to(3).nodes
+    assert "no majority" not in first.admin.grid("down").stderr
+    assert last.admin.grid("run -- echo still").stdout == "still\n"
+    assert "no majority" in second.admin.grid("down").stderr
+    first.restart()
+    assert last.admin.grid("run -- echo again").stdout == "again\n"
 
 
 def test_a_pool_that_is_stopped_and_started_keeps_its_queue_and_history(pool):
