@@ -52,7 +52,8 @@ Keeper::Keeper(Context& context, BlobCache& cache, Transfer& transfer)
     context.timers.every(review_period, [this] { review(); });
 }
 
-void Keeper::secure(store::PinId pin, store::FileSet set, NodeId preferred, Then<store::FileSet> then) {
+void Keeper::secure(store::PinId pin, store::FileSet set, NodeId preferred,
+                    const Then<store::FileSet>& then) {
     if (!set.has_blobs()) return then(std::move(set));
     set.holders = {context_.self};
     struct Both {

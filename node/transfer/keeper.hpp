@@ -12,7 +12,7 @@ public:
 
     // Makes files whose blobs are in the cache durable here and on one peer, `preferred` if it is up, and
     // names those holders in the set. With no peer to be had it makes do with one copy, and adds one later.
-    void secure(store::PinId pin, store::FileSet set, NodeId preferred, Then<store::FileSet> then);
+    void secure(store::PinId pin, store::FileSet set, NodeId preferred, const Then<store::FileSet>& then);
 
 private:
     struct HoldCopy;

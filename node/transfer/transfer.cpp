@@ -73,7 +73,7 @@ void Transfer::fetch(const std::vector<store::Blob>& blobs, const std::vector<No
     pump();
 }
 
-void Transfer::open(const store::FileSet& set, Then<ManifestPtr> then) {
+void Transfer::open(const store::FileSet& set, const Then<ManifestPtr>& then) {
     if (!set.listing) return then(ManifestPtr(std::make_shared<store::Manifest>(set.manifest)));
     const Hash id = set.listing->id();
     std::erase_if(listings_, [](const auto& listing) { return listing.second.expired(); });
@@ -94,7 +94,7 @@ void Transfer::open(const store::FileSet& set, Then<ManifestPtr> then) {
 }
 
 void Transfer::read(const store::File& file, const std::vector<NodeId>& holders, std::uint64_t offset,
-                    std::size_t count, Then<std::string> then) {
+                    std::size_t count, const Then<std::string>& then) {
     if (offset >= file.size()) return then(std::string());
     if (!file.blob) return then(file.data.substr(offset, count));
     fetch({*file.blob}, holders, or_fail(then, [this, offset, count, then](const store::Blobs& blobs) {

@@ -17,10 +17,10 @@ public:
     // Brings the blobs into the cache. Fails if no holder can supply one, or this disk cannot take it.
     void fetch(const std::vector<store::Blob>& blobs, const std::vector<NodeId>& holders,
                Then<store::Blobs> then);
-    void open(const store::FileSet& set, Then<ManifestPtr> then);
+    void open(const store::FileSet& set, const Then<ManifestPtr>& then);
     // Part of a file's content, fetched if need be.
     void read(const store::File& file, const std::vector<NodeId>& holders, std::uint64_t offset,
-              std::size_t count, Then<std::string> then);
+              std::size_t count, const Then<std::string>& then);
     void tick() { pump(); }
 
 private:
