@@ -8,8 +8,10 @@ JoinRequest read_request(std::string_view message, const store::Roster& roster) 
     try {
         request = decode<JoinRequest>(message);
     } catch (const Error&) {
-        throw Error{"this key is not a member of the pool", "join with `grid up --join TOKEN`", "denied"};
+        request = {};
     }
+    if (request.secret.empty())
+        throw Error{"this key is not a member of the pool", "join with `grid up --join TOKEN`", "denied"};
     if (request.pool != roster.pool) {
         throw Error{"the token is for another pool", "type `grid invite` on a member of this one", "denied"};
     }

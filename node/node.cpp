@@ -6,7 +6,15 @@
 namespace grid::node {
 namespace {
 
-constexpr Millis correction_period = 20s;
+constexpr Millis correction_period = 2s;
+constexpr Millis rest_after_refusal = 1min;
+
+// Peers answer at the address that they know, so a node that has moved cannot even ask them anything.
+struct Moved {
+    static constexpr std::string_view kind = "moved";
+    std::string address;
+    GRID_FIELDS(address)
+};
 
 struct RaftNote {
     static constexpr std::string_view kind = "raft";
@@ -39,9 +47,10 @@ Node::Node(Environment& environment, Options options)
       home_(context_, transfer_),
       submissions_(context_, cache_, keeper_, home_),
       service_(context_, transfer_, submissions_) {
-    context_.calls.listen<RaftNote>([this](NodeId from, RaftNote note) {
-        replica_.receive(from, std::move(note.message), context_.now());
-    });
+    context_.calls.listen<RaftNote>(
+        [this](NodeId from, const RaftNote& note) { replica_.receive(from, note.message, context_.now()); });
+    context_.calls.listen<Moved>(
+        [this](NodeId from, const Moved& note) { context_.environment.set_address(from, note.address); });
     Coordinator::serve(context_.calls, coordinator_);
     context_.view.on_peer = [this](NodeId node) {
         if (coordinator_) coordinator_->on_peer(node);
@@ -122,10 +131,15 @@ void Node::correct_own_entry() {
         (listed.name == options_.name && listed.contact.address == options_.advert.address))
         return;
     next_correction_ = context_.now() + correction_period;
-    context_.coordinator.ask(Propose{store::Move{own_entry()}}, [this](const Result<Propose::Reply>& reply) {
-        if (!reply)
-            context_.log("cannot tell the pool of this node's new name or address: " + reply.error().message);
-    });
+    for (const auto& member : context_.view.roster().members) {
+        if (member.first != context_.self) context_.calls.tell(member.first, Moved{options_.advert.address});
+    }
+    const auto answered = [this](const Result<Propose::Reply>& reply) {
+        if (reply || reply.error().code == "unavailable") return;
+        context_.log("the pool refuses this node's new name or address: " + reply.error().message);
+        next_correction_ = context_.now() + rest_after_refusal;
+    };
+    context_.coordinator.ask(Propose{store::Move{own_entry()}}, answered, correction_period);
 }
 
 void Node::send(NodeId to, store::raft::Message message) {

@@ -7,6 +7,7 @@
 #include "base/file.hpp"
 #include "base/process.hpp"
 #include "cli/output.hpp"
+#include "node/api/client.hpp"
 #include "node/api/folder.hpp"
 #include "node/daemon/daemon.hpp"
 #include "node/daemon/folder_lock.hpp"
@@ -16,6 +17,7 @@ namespace {
 
 // Beyond the node's own limits on handing over and on ending its jobs.
 constexpr Millis longest_stop = 30s;
+constexpr Millis status_patience = 3s;
 
 // From the node to the `grid up` that started it.
 struct Verdict {
@@ -68,6 +70,27 @@ Fd detach(const Fd& verdict_pipe) {
     std::_Exit(EXIT_FAILURE);
 }
 
+// A vote can only go to a standby, so clean stops too can cost the nodes that remain their majority.
+void warn_if_needed(const std::string& folder) {
+    api::Status::Reply pool;
+    try {
+        pool = api::Client(folder, status_patience).call(api::Status{});
+    } catch (const Error&) {
+        return;  // a node that does not answer must still be stopped
+    }
+    int voters = 0, able_to_vote = 0;
+    for (const api::NodeStatus& node : pool.nodes) {
+        voters += node.role == "voter" ? 1 : 0;
+        able_to_vote += node.role != "member" && node.state != "down" && node.name != pool.node ? 1 : 0;
+    }
+    if (pool.coordinator && able_to_vote > 0 && 2 * able_to_vote <= voters) {
+        warn(
+            fmt::format("only {} of the pool's {} voters will be up, which is no majority; no job starts "
+                        "until one more is",
+                        able_to_vote, voters));
+    }
+}
+
 }  // namespace
 
 int up(const StartOptions& options) {
@@ -106,6 +129,7 @@ int down(bool now) {
                     "no_node"};
     // The lock of a process in another pid namespace has the pid 0, which would signal this process group.
     if (*pid <= 0) throw Error{"the node runs in another pid namespace", "type `grid down` there"};
+    if (!now) warn_if_needed(folder);
     if (kill(*pid, now ? node::stop_now_signal : SIGTERM) != 0) throw os_error("stop the node", "use sudo");
     if (!await_exit(*pid, longest_stop)) {
         throw Error{fmt::format("the node (process {}) has not stopped after {}", *pid,

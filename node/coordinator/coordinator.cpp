@@ -27,7 +27,7 @@ Coordinator::Coordinator(Context& context, store::Replica& replica)
       batches_(queue_),
       decisions_(replica),
       dispatcher_(context, replica.state(), batches_),
-      courier_(context, queue_, decisions_),
+      courier_(context, queue_, decisions_, [this](store::BatchId id) { watchers_.has_news(id); }),
       watchers_(context, queue_, courier_) {
     if (store::read_roster(replica.state()).members.empty()) {
         const store::Roster& first = context.view.roster();

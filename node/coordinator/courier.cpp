@@ -13,8 +13,9 @@ constexpr Millis rest_after_trouble = 2s;
 
 }  // namespace
 
-Courier::Courier(Context& context, const store::Queue& queue, Decisions& decisions)
-    : context_(context), queue_(queue), decisions_(decisions) {
+Courier::Courier(Context& context, const store::Queue& queue, Decisions& decisions,
+                 std::function<void(store::BatchId)> on_trouble)
+    : context_(context), queue_(queue), decisions_(decisions), on_trouble_(std::move(on_trouble)) {
     for (const store::BatchId id : queue.undelivered()) has_news(id);
 }
 
@@ -83,6 +84,7 @@ void Courier::answered(store::BatchId id, Result<store::Delivered> reply) {
         if (error.code == unreachable || error.code == "busy") return;
         round.retry_at += rest_after_trouble;
         round.trouble = error.message;
+        on_trouble_(id);
     }
 }
 

@@ -11,7 +11,8 @@ namespace grid::node {
 // Batches go separately, so a folder that cannot be written holds up no other.
 class Courier {
 public:
-    Courier(Context& context, const store::Queue& queue, Decisions& decisions);
+    Courier(Context& context, const store::Queue& queue, Decisions& decisions,
+            std::function<void(store::BatchId)> on_trouble);
 
     void has_news(store::BatchId id);
     void send();
@@ -34,6 +35,7 @@ private:
     Context& context_;
     const store::Queue& queue_;
     Decisions& decisions_;
+    std::function<void(store::BatchId)> on_trouble_;
     std::map<store::BatchId, Round> rounds_;
     std::set<store::BatchId> due_;
     std::size_t under_way_ = 0;

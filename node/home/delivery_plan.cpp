@@ -17,6 +17,17 @@ bool is_device(std::string_view path) {
     return (path.starts_with("/dev/") && !path.starts_with("/dev/shm/")) || path.starts_with("/proc/");
 }
 
+bool is_below(std::string_view path, std::string_view folder) {
+    return path.starts_with(folder) && path.substr(folder.size()).starts_with('/');
+}
+
+// The job that first returned a name.
+struct Claim {
+    store::Proc proc = 0;
+    bool folder = false;
+    GRID_FIELDS(proc, folder)
+};
+
 bool has_user_log(const job::Batch& batch) {
     const auto is_log = [](const job::Column& column) { return same_ignoring_case(column.name, "UserLog"); };
     return batch.shared.contains("UserLog") || std::ranges::any_of(batch.columns, is_log);
@@ -61,12 +72,17 @@ private:
             plan.pieces.back().file.path = destination;
         };
         std::string note;
+        std::map<std::string, std::string> moved_folders;
         for (const store::File& file : result.below(store::result_folder)) {
             const std::string name = file.path.substr(store::result_folder.size() + 1);
             if (!store::stays_inside(name)) continue;
             std::string destination = outputs.destination(name);
-            if (!file.folder && !outputs.declared && is_taken(destination, job, outputs)) {
-                destination = own_name(destination, job);
+            for (const auto& [from, to] : moved_folders) {
+                if (is_below(destination, from)) destination.replace(0, from.size(), to);
+            }
+            if (!outputs.declared && is_taken(destination, {job.proc, file.folder}, job.batch, outputs)) {
+                const std::string taken = std::exchange(destination, own_name(destination, job));
+                if (file.folder) moved_folders[taken] = destination;
                 if (note.empty()) note = clash_note(name, destination);
             }
             put(&file, destination);
@@ -77,14 +93,19 @@ private:
         return note;
     }
 
-    bool is_taken(const std::string& destination, store::JobId job, const job::Outputs& outputs) {
-        if (destination == outputs.user_log || destination == outputs.stdout_path ||
-            destination == outputs.stderr_path)
-            return true;
+    // Jobs may share a folder, but no file.
+    bool is_taken(const std::string& destination, Claim claim, store::BatchId batch,
+                  const job::Outputs& outputs) {
+        for (const std::string* own : {&outputs.user_log, &outputs.stdout_path, &outputs.stderr_path}) {
+            if (destination == *own || (!claim.folder && is_below(*own, destination)))
+                return !is_device(*own);
+        }
         if (facts_.jobs.batch().count == 1 || is_device(destination)) return false;
-        const std::string key = store::key(LocalKey::claim, job.batch, destination);
-        if (const auto first = store::load<store::Proc>(facts_.claims, key)) return *first != job.proc;
-        store::save(facts_.claims, key, job.proc);
+        const std::string key = store::key(LocalKey::claim, batch, destination);
+        if (const auto first = store::load<Claim>(facts_.claims, key)) {
+            return first->folder != claim.folder || (!claim.folder && first->proc != claim.proc);
+        }
+        store::save(facts_.claims, key, claim);
         return false;
     }
 

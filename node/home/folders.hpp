@@ -36,7 +36,13 @@ struct Write {
     GRID_FIELDS(path, offset, data, mode)
 };
 
-// Does nothing if `from` is gone.
+// Fails if a folder is where a file is to go: the usual obstacle, best met before anything is renamed.
+struct CheckPlace {
+    std::string path;
+    GRID_FIELDS(path)
+};
+
+// Does nothing if `from` is gone and `to` is there.
 struct Rename {
     std::string from, to;
     GRID_FIELDS(from, to)
@@ -63,8 +69,8 @@ struct Flush {
 
 }  // namespace step
 
-using Step =
-    std::variant<step::MakeFolder, step::Write, step::Rename, step::Measure, step::Append, step::Flush>;
+using Step = std::variant<step::MakeFolder, step::Write, step::Rename, step::Measure, step::Append,
+                          step::Flush, step::CheckPlace>;
 
 // Users' folders, reached only with the user's own rights.
 class Folders {

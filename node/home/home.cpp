@@ -16,8 +16,10 @@ constexpr std::size_t bytes_per_request = 4 * mib;
 std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
 
 // Writes and flushes the temporary files, and returns the steps that will put everything in its place.
-std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs& blobs, User user,
-                                    Folders& folders, store::BlobFiles& files) {
+// An `earlier` try at the same group may have appended already, so the sizes that it measured stand.
+std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs& blobs,
+                                    const std::vector<Step>& earlier, User user, Folders& folders,
+                                    store::BlobFiles& files) {
     std::vector<Step> steps, later;
     std::set<std::string> to_flush, to_flush_later;
     std::size_t bytes = 0;
@@ -27,6 +29,7 @@ std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs
             steps.emplace_back(step::MakeFolder{file.path, file.mode});
             continue;
         }
+        steps.emplace_back(step::CheckPlace{file.path});
         const store::BlobHandle blob = file.blob ? blobs.at(file.blob->id()) : nullptr;
         std::uint64_t offset = 0;
         do {
@@ -55,8 +58,10 @@ std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs
     auto size = sizes.begin();
     for (const auto& [path, text] : plan.user_logs) {
         to_flush_later.insert(path);
-        later.emplace_back(step::Append{path, *size++, text});
+        if (earlier.empty()) later.emplace_back(step::Append{path, *size++, text});
     }
+    std::ranges::copy_if(earlier, std::back_inserter(later),
+                         [](const Step& each) { return std::holds_alternative<step::Append>(each); });
     later.emplace_back(step::Flush{{to_flush_later.begin(), to_flush_later.end()}});
     return later;
 }
@@ -80,7 +85,9 @@ struct Home::Open {
 struct Home::Journal {
     store::Delivered receipt;
     std::vector<Step> steps;  // empty once they are done
-    GRID_FIELDS(receipt, steps)
+    store::EventNumber after = 0;
+    bool failed = false;  // the user may have removed the temporary files since, so they are written again
+    GRID_FIELDS(receipt, steps, after, failed)
 };
 
 struct Home::Round {
@@ -91,6 +98,7 @@ struct Home::Round {
     DeliveryPlan plan;
     store::Blobs blobs;
     std::size_t awaited = 0;
+    std::vector<Step> earlier;  // of a try that failed
 };
 
 Home::Home(Context& context, Transfer& transfer) : context_(context), transfer_(transfer) {
@@ -127,7 +135,17 @@ void Home::deliver(Deliver group, const Then<store::Delivered>& then) {
     };
     const auto round = std::make_shared<Round>(Round{std::move(group), batch, fail});
     auto journal = store::load<Journal>(context_.database, store::key(LocalKey::journal, id));
-    if (journal && journal->receipt.through > round->group.after) return commit(round, std::move(*journal));
+    if (journal && journal->receipt.through > round->group.after) {
+        if (!journal->failed) return commit(round, std::move(*journal));
+        auto& parcels = round->group.parcels;
+        if (parcels.back().event.number < journal->receipt.through)
+            return fail({"the group is out of date", "", "busy"});
+        std::erase_if(parcels, [&](const Parcel& parcel) {
+            return parcel.event.number <= journal->after || parcel.event.number > journal->receipt.through;
+        });
+        round->group.after = journal->after;
+        round->earlier = std::move(journal->steps);
+    }
     open_results(round);
 }
 
@@ -172,11 +190,12 @@ void Home::fetch_files(const RoundPtr& round) {
 void Home::stage(const RoundPtr& round) {
     const auto work = [round, &folders = context_.environment.folders(),
                        &files = context_.environment.blob_files()] {
-        return write_temporaries(round->plan, round->blobs, round->batch->user, folders, files);
+        return write_temporaries(round->plan, round->blobs, round->earlier, round->batch->user, folders,
+                                 files);
     };
     in_background(context_.environment, Threads::deliveries, work,
                   or_fail(round->fail, [this, round](std::vector<Step> steps) {
-                      const Journal journal{round->plan.receipt, std::move(steps)};
+                      const Journal journal{round->plan.receipt, std::move(steps), round->group.after};
                       store::save(context_.database, store::key(LocalKey::journal, round->group.batch),
                                   journal);
                       context_.database.flush([this, round, journal] { commit(round, journal); });
@@ -187,13 +206,17 @@ void Home::commit(const RoundPtr& round, Journal journal) {
     const store::BatchId id = round->group.batch;
     if (journal.steps.empty()) return answer(id, journal.receipt);
     auto work = [&folders = context_.environment.folders(), user = round->batch->user,
-                 steps = std::move(journal.steps)] { return folders.apply(user, steps); };
-    in_background(
-        context_.environment, Threads::deliveries, std::move(work),
-        or_fail(round->fail, [this, id, receipt = journal.receipt](const std::vector<std::uint64_t>&) {
-            store::save(context_.database, store::key(LocalKey::journal, id), Journal{receipt});
-            answer(id, receipt);
-        }));
+                 steps = journal.steps] { return folders.apply(user, steps); };
+    auto done = [this, round, id,
+                 kept = std::move(journal)](const Result<std::vector<std::uint64_t>>& result) mutable {
+        kept.failed = !result;
+        if (result) kept.steps.clear();
+        store::save(context_.database, store::key(LocalKey::journal, id), kept);
+        if (result) return answer(id, kept.receipt);
+        // Flushed first, or a replay could rename a temporary file that was being written again.
+        context_.database.flush([round, error = result.error()] { round->fail(error); });
+    };
+    in_background(context_.environment, Threads::deliveries, std::move(work), std::move(done));
 }
 
 void Home::answer(store::BatchId id, const Result<store::Delivered>& result) {

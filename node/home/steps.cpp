@@ -57,9 +57,16 @@ struct Doer {
         if (step.mode) fchmod(file.get(), (*step.mode & 0777U) | S_IRUSR);
     }
 
+    void operator()(const step::CheckPlace& step) const {
+        struct stat status {};
+        if (lstat(step.path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) return;
+        throw Error{step.path + " is a folder, and a job returned a file of that name", "move the folder",
+                    "system"};
+    }
+
     void operator()(const step::Rename& step) const {
-        if (rename(step.from.c_str(), step.to.c_str()) != 0 && errno != ENOENT)
-            throw os_error("replace " + step.to);
+        if (rename(step.from.c_str(), step.to.c_str()) == 0) return;
+        if (errno != ENOENT || access(step.to.c_str(), F_OK) != 0) throw os_error("replace " + step.to);
     }
 
     void operator()(const step::Measure& step) {
@@ -80,7 +87,14 @@ struct Doer {
 }  // namespace
 
 std::string_view unwritten_part(std::string_view text, std::string_view gained) {
-    if (gained.find(text) != std::string_view::npos) return {};
+    constexpr std::string_view entry_end = "\n...\n";
+    while (!text.empty()) {
+        const auto entry = text.substr(0, std::min(text.find(entry_end), text.size()) + entry_end.size());
+        const std::size_t found = gained.find(entry);
+        if (found == std::string_view::npos) break;
+        gained.remove_prefix(found + entry.size());
+        text.remove_prefix(entry.size());
+    }
     // Entries begin at the start of a line.
     for (std::size_t start = 0; start < gained.size();
          start = std::min(gained.find('\n', start), gained.size()) + 1) {

@@ -7,6 +7,8 @@ namespace grid::node {
 namespace {
 
 constexpr Millis review_period = 5s;
+// Logs are kept for weeks, and there are many.
+constexpr Millis logs_review_period = 6h;
 constexpr std::size_t reviewed_at_once = 2000;
 // A peer that needs longer for a copy says so. The request is then repeated, and joins the work under way.
 constexpr Millis busy_after = 1s;
@@ -168,15 +170,16 @@ void Keeper::copy_to(std::vector<NodeId> peers, const HoldCopy& copy, const std:
 }
 
 void Keeper::review() {
-    if (held_.empty()) return;
     ReviewPins request;
     std::vector<std::string> keys;
     auto held = held_.upper_bound(reviewed_);
     for (; held != held_.end() && keys.size() < reviewed_at_once; ++held) {
+        if (context_.environment.wall() < held->second.review_at) continue;
         keys.push_back(held->first);
         request.pins.push_back(held->second.pin);
     }
     reviewed_ = held == held_.end() ? "" : keys.back();
+    if (keys.empty()) return;
 
     context_.coordinator.ask(request, [this, keys](Result<ReviewPins::Reply> reply) {
         if (!reply || reply->verdicts.size() != keys.size()) return;
@@ -188,8 +191,11 @@ void Keeper::review() {
                 (verdict == store::Verdict::keep_logs && found->second.logs.empty())) {
                 context_.database.erase(keys[i]);
                 held_.erase(found);
-            } else if (verdict == store::Verdict::keep_logs && !found->second.others.empty()) {
-                save(keys[i], {found->second.pin, found->second.logs});
+            } else if (verdict == store::Verdict::keep_logs) {
+                save(keys[i], {found->second.pin,
+                               found->second.logs,
+                               {},
+                               context_.environment.wall() + logs_review_period});
             }
         }
         for (const auto& [pin, set] : reply->lone_copies) top_up(pin, set);

@@ -21,6 +21,7 @@ private:
         store::PinId pin;
         store::Blobs logs;  // and the listing that names them
         store::Blobs others;
+        Millis review_at{};  // by the wall clock, as the logs expire
     };
 
     void serve(const HoldCopy& copy, Then<Done> then);

@@ -6,9 +6,11 @@
 #include <charconv>
 #include <filesystem>
 
+#include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/flush.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 
 namespace grid::store {
 
@@ -48,6 +50,14 @@ std::vector<FileNumber> DiskBlobFiles::list() {
 }
 
 void DiskBlobFiles::write(FileNumber file, std::uint64_t offset, std::string_view data) {
+    // The database shares this disk, and the node cannot go on without it.
+    const auto disk = std::filesystem::space(folder_);
+    const std::uint64_t reserve = std::min<std::uint64_t>(disk.capacity / 4, 128 * mib);
+    if (disk.available < reserve + data.size()) {
+        throw Error{fmt::format("the disk of {} is full but for the {} that the log needs", folder_,
+                                format_size(reserve)),
+                    "free some space there", "system"};
+    }
     // Open to all because a large one is mounted into jobs; the folder above keeps everyone else out.
     write_at(open_file(path(file), O_WRONLY | O_CREAT, 0755), offset, data, path(file));
 }

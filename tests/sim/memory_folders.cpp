@@ -26,6 +26,8 @@ void MemoryFolders::take(const node::step::Write& step) {
 }
 
 void MemoryFolders::take(const node::step::Rename& step) {
+    if (!names_.contains(step.from) && !names_.contains(step.to))
+        throw Error{"the file is gone", "", "system"};
     if (!names_.contains(step.from)) return;
     rename(names_, unflushed_.emplace_back(Naming{step.from, step.to, names_.at(step.from)}));
 }

@@ -22,7 +22,7 @@ public:
     std::function<bool(const node::Step&)> interrupts;
 
     // Several batches write to this one. A power cut tears no append to it, because another batch's entries
-    // could then come between the two halves, which a replay does not mend.
+    // could then follow half an entry, which no replay can take back.
     static constexpr const char* shared_log = "/home/all.log";
 
 private:
@@ -37,6 +37,7 @@ private:
     };
 
     void take(const node::step::MakeFolder& /*step*/) {}
+    void take(const node::step::CheckPlace& /*step*/) {}
     void take(const node::step::Write& step);
     void take(const node::step::Rename& step);
     void take(const node::step::Measure& step);

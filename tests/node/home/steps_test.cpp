@@ -12,6 +12,7 @@ TEST_CASE("an append that is repeated adds only what is missing") {
     CHECK(unwritten_part(text, "") == text);
     CHECK(unwritten_part(text, foreign) == text);
     CHECK(unwritten_part(text, foreign + text + foreign).empty());
+    CHECK(unwritten_part(text, text.substr(0, 17) + foreign) == "005 (1.1)\n...\n");
     for (std::size_t cut = 1; cut < text.size(); ++cut) {
         CHECK(unwritten_part(text, foreign + text.substr(0, cut)) == text.substr(cut));
     }
@@ -33,6 +34,12 @@ TEST_CASE("a delivery can be replayed from any step") {
     CHECK(read_file(result, 10) == "abc");
     CHECK(read_file(log, 10) == "done\n");
     CHECK(std::filesystem::status(result).permissions() == std::filesystem::perms{0444});
+}
+
+TEST_CASE("a temporary file that went missing does not count as delivered") {
+    const test::TempFolder folder;
+    CHECK_THROWS_WITH(apply_steps({step::Rename{folder / ".t", folder / "result"}}),
+                      Catch::Contains("result"));
 }
 
 TEST_CASE("a link in a temporary file's place is not followed") {
