@@ -334,7 +334,7 @@ private:
     }
 
     void add_logs() {
-        Command<api::Logs> command(app_, "logs", "Print a job's output", "grid logs --follow 7.0");
+        Command<Query<api::Logs>> command(app_, "logs", "Print a job's output", "grid logs --follow 7.0");
         auto& state = command.state;
         command.parser.add_flag_callback(
             "--stderr", [&state] { state.stream = "stderr"; }, "Its stderr, not its stdout");
@@ -343,7 +343,8 @@ private:
                        [&state](const auto& text) { state.attempt = parse_count(text, 1); });
         const auto take_id = [&state](const auto& text) { state.id = job::Selector::parse(text).text(); };
         command.option("ID", "", "A job (7.0), or a batch of one job (7)", take_id)->required();
-        command.on_run(status_, logs);
+        command.json(state.json);
+        command.on_run(status_, [](const auto& query) { return logs(query, query.json); });
     }
 
     void add_action(const char* name, const char* purpose, const char* example,

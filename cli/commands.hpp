@@ -41,7 +41,7 @@ struct WaitOptions {
 };
 int wait(const WaitOptions& options);
 
-int logs(const api::Logs& request);
+int logs(const api::Logs& request, bool json);
 
 int remove(const api::JobAction& action, bool json);
 int hold(const api::JobAction& action, bool json);

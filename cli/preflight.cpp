@@ -115,6 +115,25 @@ private:
     std::vector<Write> writes_;
 };
 
+// Names that would be taken literally, to their author's surprise.
+void check_stream_names(const classad::Ad& ad, const job::Outputs& outputs) {
+    for (const char* attribute : {"Out", "Err"}) {
+        const classad::Value value = classad::evaluate_attribute(attribute, ad);
+        const std::string name = value.get<std::string>() != nullptr ? *value.get<std::string>() : "";
+        if (name.starts_with("~/"))
+            throw Error(fmt::format("cannot write results to {}: ~ means nothing in a submit file", name),
+                        "write $ENV(HOME) instead");
+        if (name.ends_with('/'))
+            throw Error(fmt::format("cannot write results to {}: it is a folder", name),
+                        "name a file inside it");
+    }
+    const std::string& log = outputs.user_log;
+    if (!log.empty() && (log == outputs.stdout_path || log == outputs.stderr_path)) {
+        throw Error(fmt::format("{} is both the user log and the job's output", log),
+                    "give `log` a file of its own");
+    }
+}
+
 void add_places(OutputPlaces& places, const job::Outputs& outputs, const std::vector<std::string>& written) {
     for (const std::string* path : {&outputs.stdout_path, &outputs.stderr_path, &outputs.user_log}) {
         if (!path->empty()) places.add_file(*path);
@@ -151,6 +170,7 @@ void check_outputs(job::BatchReader& jobs, job::BatchId id, const Refuse& refuse
     for_each_run(jobs, id, output_attributes, [&](const classad::Ad& ad, job::Proc first, job::Proc count) {
         attempt(refuse, [&] {
             const job::Outputs outputs = job::outputs_of(ad);
+            check_stream_names(ad, outputs);
             const std::vector<std::string> written = files_written(outputs);
             for (const std::string& path : written) clashes.add(path, first, count);
             add_places(result.outputs, outputs, written);

@@ -29,7 +29,11 @@ void print_ads(api::Client& client, const std::vector<std::string>& ids, api::Jo
 }  // namespace
 
 int wait(const WaitOptions& options) {
-    api::Client client(api::node_folder());
+    // Whoever sets a timeout wants an answer near it, even from a node that hangs.
+    constexpr Millis overtime = 20s;
+    api::Client client(api::node_folder(), options.timeout
+                                               ? std::clamp<Millis>(*options.timeout, 5s, overtime)
+                                               : api::Client::default_patience);
     auto outcome = wait_for_jobs(client, {.ids = options.ids, .ads = options.json}, options.timeout);
     if (!outcome) {
         const std::string ids = join(options.ids, " ");
@@ -42,8 +46,14 @@ int wait(const WaitOptions& options) {
     return outcome->failed + outcome->removed + outcome->held == 0 ? 0 : exit_failed;
 }
 
-int logs(const api::Logs& request) {
+int logs(const api::Logs& request, bool json) {
     api::Client client(api::node_folder());
+    if (json) {
+        std::map<std::string, std::string> whole{{"id", request.id}, {"stream", request.stream}};
+        copy_logs(client, request, {[&data = whole["data"]](std::string_view more) { data += more; }, say});
+        print_json(whole);
+        return 0;
+    }
     const auto write = [](std::string_view data) {
         print(data);
         flush_output();

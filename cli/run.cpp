@@ -44,7 +44,7 @@ bool should_send(const std::string& program) {
 job::Batch batch_for(const RunOptions& options) {
     return job::batch_of({.argv = options.command,
                           .send_program = should_send(options.command.at(0)),
-                          .folder = fs::current_path(),
+                          .folder = current_folder(),
                           .inputs = options.inputs,
                           .attributes = options.attributes});
 }
@@ -121,9 +121,12 @@ int run_job(const RunOptions& options) {
     try {
         show_output(client, id, guard);
         return conclude(client, id);
-    } catch (const Error&) {
-        say(fmt::format(
-            "lost track of job {0}; `grid logs --follow {0}` shows it, and `grid rm {0}` removes it", id));
+    } catch (const Error& error) {
+        // A blocked delivery says all there is to say.
+        if (error.code != "system")
+            say(fmt::format(
+                "lost track of job {0}; `grid logs --follow {0}` shows it, and `grid rm {0}` removes it",
+                id));
         throw;
     }
 }

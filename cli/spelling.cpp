@@ -1,8 +1,8 @@
 #include "cli/spelling.hpp"
 
 #include <algorithm>
-#include <numeric>
 
+#include "base/edit_distance.hpp"
 #include "base/text.hpp"
 
 namespace grid::cli {
@@ -10,20 +10,6 @@ namespace {
 
 // Two swapped letters count as two slips.
 constexpr std::size_t max_slips = 2;
-
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-    std::vector<std::size_t> row(b.size() + 1);
-    std::iota(row.begin(), row.end(), 0);
-    for (const char letter : a) {
-        std::size_t diagonal = row[0]++;
-        for (std::size_t i = 1; i < row.size(); ++i) {
-            const std::size_t replaced = diagonal + (letter == b[i - 1] ? 0 : 1);
-            diagonal = row[i];
-            row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
-        }
-    }
-    return row.back();
-}
 
 }  // namespace
 

@@ -1,5 +1,9 @@
 #include "cli/submission.hpp"
 
+#include <sys/stat.h>
+
+#include <filesystem>
+
 #include "base/hash.hpp"
 #include "cli/output.hpp"
 
@@ -7,8 +11,18 @@ namespace grid::cli {
 
 std::string new_key() { return to_hex(random_bytes(16)); }
 
+std::string current_folder() {
+    std::error_code error;
+    std::string folder = std::filesystem::current_path(error);
+    if (error) throw Error("cannot tell the current folder: " + error.message(), "cd to one that exists");
+    return folder;
+}
+
 Submission::Submission(job::Batch batch, std::string key, job::BatchId id)
     : batch_(std::make_shared<job::Batch>(std::move(batch))), key_(std::move(key)) {
+    const mode_t mask = umask(0);
+    umask(mask);
+    batch_->shared["SubmitUmask"] = std::to_string(mask);
     job::BatchReader jobs(batch_);
     files_ = check_files(jobs, id, [](const Error& error) { throw Error(error); });
     for (const std::string& warning : files_.warnings) warn(warning);

@@ -10,6 +10,8 @@ namespace grid::cli {
 
 // Unique, for one batch's requests.
 std::string new_key();
+// Throws Error if it was deleted.
+std::string current_folder();
 
 // One batch on its way to the queue, a step at a time.
 class Submission {

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <ctime>
-#include <filesystem>
 #include <random>
 #include <set>
 
@@ -52,7 +51,7 @@ std::map<std::string, std::string> environment() {
 
 std::vector<job::Batch> read_batches(const std::string& file,
                                      std::function<job::BatchId(std::size_t)> batch_id) {
-    const job::SubmitContext context{.folder = std::filesystem::current_path(),
+    const job::SubmitContext context{.folder = current_folder(),
                                      .environment = environment(),
                                      .unix_time = std::time(nullptr),
                                      .seed = std::random_device()(),

@@ -17,6 +17,7 @@ namespace {
 
 // Beyond the node's own limits on handing over and on ending its jobs.
 constexpr Millis longest_stop = 30s;
+constexpr Millis longest_stop_now = 5s;
 constexpr Millis status_patience = 3s;
 
 // From the node to the `grid up` that started it.
@@ -131,10 +132,14 @@ int down(bool now) {
     if (*pid <= 0) throw Error{"the node runs in another pid namespace", "type `grid down` there"};
     if (!now) warn_if_needed(folder);
     if (kill(*pid, now ? node::stop_now_signal : SIGTERM) != 0) throw os_error("stop the node", "use sudo");
+    if (now && !await_exit(*pid, longest_stop_now)) {
+        warn("the node does not answer, so it is killed");
+        kill(*pid, SIGKILL);
+    }
     if (!await_exit(*pid, longest_stop)) {
         throw Error{fmt::format("the node (process {}) has not stopped after {}", *pid,
                                 format_duration(longest_stop)),
-                    "type `grid down --now`, or kill it", "timeout"};
+                    now ? "see whether its disk hangs" : "type `grid down --now`", "timeout"};
     }
     return 0;
 }

@@ -112,6 +112,7 @@ private:
     void enter_pool() {
         std::optional<store::Roster> joined;
         if (token_ && !node_->has_pool()) {
+            save_settings(path(api::settings_file), settings_);  // for another try, if this one fails
             Admit::Reply welcome = redeem(*token_, environment_.identity(), name_, listen_);
             settings_.merge(welcome.settings, welcome.attributes);
             settings_.merge(options_.settings, options_.attributes);
@@ -120,6 +121,15 @@ private:
             throw Error{
                 fmt::format("the node in {} belongs to another pool", options_.folder),
                 "set GRID_DIR to a new folder; or, to give up that pool and its jobs, delete this one"};
+        }
+        for (const auto& entry : node_->view().roster().members) {
+            const store::Member& other = entry.second;
+            if (other.contact.key == environment_.identity().public_key ||
+                !same_ignoring_case(other.name, name_))
+                continue;
+            throw Error{
+                fmt::format("the pool already has a node named {}, at {}", other.name, other.contact.address),
+                "choose another name with --name"};
         }
         const bool has_flags =
             options_.name || options_.listen || !options_.settings.empty() || !options_.attributes.empty();

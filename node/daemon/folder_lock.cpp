@@ -29,6 +29,10 @@ FolderLock::FolderLock(const std::string& folder) : path_(folder + '/' + api::pi
     if (mkdir(folder.c_str(), geteuid() == 0 ? 0755 : 0700) != 0 && errno != EEXIST) {
         throw os_error("make " + folder, "use sudo, or set GRID_DIR to a folder of your own");
     }
+    if (struct stat state{}; stat((folder + "/state").c_str(), &state) == 0 && state.st_uid != geteuid()) {
+        throw Error{fmt::format("the node in {} belongs to uid {}", folder, state.st_uid),
+                    "start it as that user, or set GRID_DIR to a folder of your own", "denied"};
+    }
     // A node that is just stopping may remove the file between the open and the lock.
     do {
         file_ = Fd{open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644)};
@@ -44,7 +48,9 @@ FolderLock::FolderLock(const std::string& folder) : path_(folder + '/' + api::pi
     write_all(file_, fmt::format("{}\n", getpid()), path_);
 }
 
-FolderLock::~FolderLock() { unlink(path_.c_str()); }
+FolderLock::~FolderLock() {
+    if (!is_unlinked(file_)) unlink(path_.c_str());  // or it is a successor's
+}
 
 std::optional<pid_t> FolderLock::holder(const std::string& folder) {
     const Fd file{open((folder + '/' + api::pid_file).c_str(), O_RDONLY | O_CLOEXEC)};

@@ -1,5 +1,6 @@
 #include "node/home/delivery_plan.hpp"
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "job/program.hpp"
@@ -33,9 +34,16 @@ bool has_user_log(const job::Batch& batch) {
     return batch.shared.contains("UserLog") || std::ranges::any_of(batch.columns, is_log);
 }
 
+std::uint32_t umask_of(const job::Batch& batch) {
+    const auto mask = batch.shared.find("SubmitUmask");
+    return mask == batch.shared.end()
+               ? 022
+               : static_cast<std::uint32_t>(std::strtoul(mask->second.c_str(), nullptr, 10));
+}
+
 class Planner {
 public:
-    explicit Planner(const DeliveryFacts& facts) : facts_(facts) {}
+    explicit Planner(const DeliveryFacts& facts) : facts_(facts), umask_(umask_of(facts.jobs.batch())) {}
 
     void add(const Parcel& parcel, const store::Manifest* result) {
         const store::Event& event = parcel.event;
@@ -70,6 +78,7 @@ private:
             plan.pieces.push_back(
                 {*file, fs::path(destination).replace_filename(temporary), parcel.outcome()->files.holders});
             plan.pieces.back().file.path = destination;
+            plan.pieces.back().file.mode &= ~umask_;
         };
         std::string note;
         std::map<std::string, std::string> moved_folders;
@@ -125,6 +134,7 @@ private:
     }
 
     const DeliveryFacts& facts_;
+    std::uint32_t umask_;
 };
 
 }  // namespace

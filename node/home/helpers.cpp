@@ -1,11 +1,8 @@
 #include "node/home/helpers.hpp"
 
-#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
-#include <spawn.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,6 +12,7 @@
 
 #include "base/codec.hpp"
 #include "base/file.hpp"
+#include "base/process.hpp"
 #include "node/home/steps.hpp"
 
 namespace grid::node {
@@ -55,40 +53,22 @@ void become(User user) {
 
 struct Helpers::Helper {
     std::mutex mutex;
-    Fd socket;
-    pid_t pid = 0;
+    Child process;
 
     void start(User user) {
-        std::array<int, 2> ends{};
-        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-            throw os_error("start a delivery helper");
-        Fd ours{ends[0]};
-        const Fd theirs{ends[1]};
-        posix_spawn_file_actions_t actions;
-        posix_spawn_file_actions_init(&actions);
-        posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
-        posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-        posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-        posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-        std::string name = "grid", role(command);
-        const std::array<char*, 3> argv{name.data(), role.data(), nullptr};
-        const std::array<char*, 1> no_environment{};
-        errno = posix_spawn(&pid, "/proc/self/exe", &actions, nullptr, argv.data(), no_environment.data());
-        posix_spawn_file_actions_destroy(&actions);
-        if (errno != 0) throw os_error("start a delivery helper");
-        socket = std::move(ours);
-        send_frame(socket, encode(user));
+        process = start_self({std::string(command)}, peer);
+        send_frame(process.socket, encode(user));
     }
 
     Answer ask(const std::string& request) {
         try {
-            send_frame(socket, request);
-            if (const auto answer = receive_frame(socket)) return decode<Answer>(*answer);
+            send_frame(process.socket, request);
+            if (const auto answer = receive_frame(process.socket)) return decode<Answer>(*answer);
             throw Error{"the delivery helper ended", "", "system"};
         } catch (const Error&) {
-            socket = {};
-            ::kill(pid, SIGKILL);
-            waitpid(pid, nullptr, 0);
+            process.socket = {};
+            ::kill(process.pid, SIGKILL);
+            waitpid(process.pid, nullptr, 0);
             throw;
         }
     }
@@ -101,7 +81,7 @@ std::vector<std::uint64_t> Helpers::apply(User user, const std::vector<Step>& st
         helper = helpers_.try_emplace(user, std::make_shared<Helper>()).first->second;
     }
     const std::scoped_lock lock(helper->mutex);
-    if (!helper->socket) helper->start(user);
+    if (!helper->process.socket) helper->start(user);
     Answer answer = helper->ask(encode(steps));
     if (answer.error) throw Error(*answer.error);
     const auto measures = std::ranges::count_if(

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -11,6 +10,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "node/launcher/protocol.hpp"
 
@@ -54,36 +54,14 @@ Fd connect_to_launcher(const std::string& state_folder) {
 
 // The first connection is the launcher's stdin, so there is no wait for it to listen.
 Fd start_launcher(const std::string& state_folder, Patience patience) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) throw os_error("start the launcher");
-    Fd ours{ends[0]};
-    const Fd theirs{ends[1]};
-
-    std::string words[] = {"grid", std::string(command), std::filesystem::absolute(state_folder),
-                           fmt::format("{}ms", patience.after_sigterm.count()),
-                           fmt::format("{}ms", patience.without_node.count())};
-    std::vector<char*> argv;
-    for (std::string& word : words) argv.push_back(word.data());
-    argv.push_back(nullptr);
-    char* no_environment[] = {nullptr};
-
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_RDWR, 0);
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    pid_t pid = 0;
-    const int error = posix_spawn(&pid, "/proc/self/exe", &actions, nullptr, argv.data(), no_environment);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) {
-        errno = error;
-        throw os_error("start the job launcher", "check that /proc is mounted, and the limit on processes");
-    }
+    Child child = start_self({std::string(command), std::filesystem::absolute(state_folder),
+                              fmt::format("{}ms", patience.after_sigterm.count()),
+                              fmt::format("{}ms", patience.without_node.count())},
+                             "the job launcher");
     // It forks at once, and this half exits.
-    while (waitpid(pid, nullptr, 0) < 0 && errno == EINTR) {
+    while (waitpid(child.pid, nullptr, 0) < 0 && errno == EINTR) {
     }
-    return ours;
+    return std::move(child.socket);
 }
 
 // Nothing, if the launcher was just exiting.

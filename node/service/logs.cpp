@@ -30,6 +30,10 @@ private:
     void located(const Locate::Reply& place) {
         const bool waited_in_vain = locate_.park > 0ms && place.stage() == locate_.seen && !place.settled;
         const auto& attempt = place.attempt;
+        if (!attempt && request_.attempt != 0 && (place.settled || !request_.follow)) {
+            throw Error{fmt::format("job {} has had no attempt {}", place.job.text(), request_.attempt),
+                        "leave the number out for the latest", "not_found"};
+        }
         if (!attempt || attempt->phase == store::Phase::assigned) {
             if (place.settled || !request_.follow || waited_in_vain) return answer(0, {}, place.settled);
             return await_change(place);

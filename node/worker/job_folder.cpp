@@ -29,12 +29,17 @@ void copy_blob(const std::string& source, const Fd& target, std::uint64_t size, 
     }
 }
 
+// Each input's is different, so that one that is moved over another counts as a change.
+timespec stamp_of(const Setup& setup, const store::File& input) {
+    return {setup.stamp.count(), &input - setup.inputs.files.data()};
+}
+
 class Collector {
 public:
     Collector(const Setup& setup, const launcher::AttemptPaths& paths, store::ManifestWriter& result)
         : setup_(setup), root_(fs::canonical(paths.job)), result_(result) {
-        add_file(paths.stdout_file, std::string(store::result_stdout), 0644);
-        add_file(paths.stderr_file, std::string(store::result_stderr), 0644);
+        add_file(paths.stdout_file, std::string(store::result_stdout), 0666);
+        add_file(paths.stderr_file, std::string(store::result_stderr), 0666);
     }
 
     Findings collect() {
@@ -98,7 +103,9 @@ private:
     }
 
     bool changed(const store::File& input, const struct stat& status) const {
-        const bool untouched = status.st_mtim.tv_sec == setup_.stamp.count() && status.st_mtim.tv_nsec == 0 &&
+        const timespec stamp = stamp_of(setup_, input);
+        const bool untouched = status.st_mtim.tv_sec == stamp.tv_sec &&
+                               status.st_mtim.tv_nsec == stamp.tv_nsec &&
                                static_cast<std::uint64_t>(status.st_size) == input.size();
         return !untouched && !is_mounted(input);
     }
@@ -132,9 +139,9 @@ private:
 
 void place_inputs(const Setup& setup, const store::DiskBlobFiles& blobs, const std::string& job_folder,
                   uid_t uid, gid_t gid) {
-    const std::array<timespec, 2> times{{{setup.stamp.count(), 0}, {setup.stamp.count(), 0}}};
     for (const store::File& input : setup.inputs.files) {
         if (is_mounted(input)) continue;
+        const std::array times{stamp_of(setup, input), stamp_of(setup, input)};
         const std::string path = job_folder + '/' + input.path;
         if (input.folder && mkdir(path.c_str(), 0700) != 0) throw os_error("make " + path);
         const Fd file = open_file(path, input.folder ? O_RDONLY | O_DIRECTORY : O_WRONLY | O_CREAT | O_EXCL);

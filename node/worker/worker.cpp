@@ -48,7 +48,7 @@ Ending ending_of(const launcher::Exit& exit, const Findings& findings, store::Fi
         }
     }
     if (!findings.skipped.empty()) {
-        notes.push_back(fmt::format("{} was not returned: only plain files in the job's folder are",
+        notes.push_back(fmt::format("not returned, being no plain file in the job's folder: {}",
                                     some_of(findings.skipped)));
     }
     outcome.note = join(notes, "; ");

@@ -99,7 +99,7 @@ TEST_CASE_METHOD(RunDesk, "run relays both streams and the exit status") {
     const Outcome outcome = grid({"run", "--", "true"});
     CHECK(outcome.status == status);
     CHECK(outcome.out == "stdout\n");
-    CHECK(outcome.err == "stderr\n");
+    CHECK(outcome.err == (status == 3 ? "stderr\n" : "stderr\ngrid: job 7.0 was ended by signal 9\n"));
     CHECK(node->received<api::Remove>().empty());
 }
 

@@ -1,7 +1,9 @@
 """Each mistake gets a refusal with its cause and cure, and the node goes on."""
 
 import base64
+import os
 import random
+import signal
 import socket
 
 import msgpack
@@ -196,3 +198,45 @@ def test_a_bad_settings_file_names_its_line(founder):
     settings.write_bytes(f"\ufeffCPUS = 3\n{good}".replace("\n", "\r\n").encode())
     node.restart()
     eventually(lambda: founder.pool.status()["second"]["cpus"] == 3, "the new advert")
+
+
+def test_a_node_cannot_be_renamed_to_a_taken_name(pool):
+    first, second = pool.grow_to(2).nodes
+    second.admin.grid("down")
+    second.admin.refused(f"up --name {first.name}", "already has a node named", "--name")
+    second.restart()
+    assert second.admin.json("status")["node"] == second.name
+
+
+def test_flags_outlast_a_failed_join(pool):
+    gone = pool.add("gone")
+    token = pool.invite()
+    gone.admin.grid("down")
+    late = pool.new_node("late")
+    late.admin.refused(f"up {late.place} --set cpus=7 --join {token}", "answers", status=3)
+    gone.restart()
+    late.admin.grid(f"up --join {token}")
+    assert pool.status()["late"]["cpus"] == 7
+
+
+@pytest.mark.root
+def test_root_does_not_take_over_a_users_node(pool):
+    node = pool.add("own")
+    node.admin.grid("down")
+    os.chown(node.folder / "state", 61002, 61002)
+    node.admin.refused("up", "belongs to uid 61002")
+
+
+def test_down_now_ends_a_node_that_hangs(pool):
+    node = pool.add("hung")
+    os.kill(node.pid, signal.SIGSTOP)
+    assert "killed" in node.admin.grid("down --now").stderr
+    node.restart()
+
+
+def test_logs_of_an_attempt_that_never_was(founder):
+    sh = founder.shell()
+    batch = sh.submit_script("printf 'caf\\351'")
+    sh.finish(batch)
+    sh.refused(f"logs --attempt 2 {batch}", "no attempt 2")
+    assert sh.json(f"logs {batch}") == {"id": str(batch), "stream": "stdout", "data": "caf\ufffd"}

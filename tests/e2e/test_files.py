@@ -314,3 +314,28 @@ def test_a_system_program_is_the_workers_own_if_it_has_one(pool):
         sh.finish(sh.submit(f"executable = /usr/local/bin/tool\noutput = out\n{worker.only_here}\nqueue\n"))
         assert sh.read("out") == whose.name + "\n"
     assert sh.files() == {"job.sub", "out"}
+
+
+def test_an_input_that_is_moved_over_another_of_its_size_is_returned(sh):
+    sh.write("best", "old")
+    sh.write("next", "new")
+    sh.grid("run --input best --input next -- mv next best")
+    assert sh.read("best") == "new"
+
+
+def test_results_obey_the_submitters_umask(sh):
+    before = os.umask(0o077)
+    try:
+        batch = sh.submit_script("echo 1 > made", "output = out")
+    finally:
+        os.umask(before)
+    sh.finish(batch)
+    assert (mode_of(sh.folder / "made"), mode_of(sh.folder / "out")) == (0o600, 0o600)
+
+
+@pytest.mark.parametrize("lines, word", [("output = ~/o", "$ENV(HOME)"), ("error = logs/", "folder"),
+                                         ("output = x\nlog = x", "user log")])
+def test_an_output_name_that_would_surprise_is_refused(sh, lines, word):
+    sh.write("job.sub", f"executable = /bin/true\n{lines}\nqueue\n")
+    sh.refused("submit job.sub", word)
+    assert os.listdir(sh.folder) == ["job.sub"]

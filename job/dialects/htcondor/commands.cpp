@@ -1,8 +1,8 @@
 #include "job/dialects/htcondor/commands.hpp"
 
 #include <algorithm>
-#include <numeric>
 
+#include "base/edit_distance.hpp"
 #include "job/dialects/htcondor/lines.hpp"
 #include "job/dialects/htcondor/values.hpp"
 #include "job/paths.hpp"
@@ -240,21 +240,6 @@ void set_custom_attribute(Draft& job, const Macro& macro) {
     job.set(attribute, setting ? setting->expression() : "undefined");
 }
 
-// Levenshtein's distance.
-std::size_t edits_between(std::string_view a, std::string_view b) {
-    std::vector<std::size_t> row(b.size() + 1);
-    std::iota(row.begin(), row.end(), 0);
-    for (const char letter : a) {
-        std::size_t diagonal = row[0]++;
-        for (std::size_t i = 1; i < row.size(); ++i) {
-            const std::size_t best =
-                std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter == b[i - 1] ? 0 : 1)});
-            diagonal = std::exchange(row[i], best);
-        }
-    }
-    return row.back();
-}
-
 }  // namespace
 
 std::vector<Rule> rules_for(Macros& macros) {
@@ -302,7 +287,7 @@ std::string_view nearest_command(std::string_view name, std::size_t most_edits) 
     std::size_t fewest = most_edits + 1;
     const auto consider = [&](std::string_view command) {
         if (typed.size() > command.size() + fewest) return;
-        const std::size_t edits = edits_between(typed, command);
+        const std::size_t edits = edit_distance(typed, command);
         if (edits >= fewest) return;
         nearest = command;
         fewest = edits;
