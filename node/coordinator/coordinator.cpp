@@ -136,7 +136,13 @@ void Coordinator::handle(NodeId /*from*/, GetEvents request, const Then<GetEvent
 }
 
 void Coordinator::handle(NodeId /*from*/, const ListJobs& request, const Then<ListJobs::Reply>& then) {
-    then(list_jobs(request, context_, queue_, batches_, dispatcher_.scheduler()));
+    api::JobPage page = list_jobs(request, context_, queue_, batches_, dispatcher_.scheduler());
+    for (job::PlainAd& ad : page.jobs) {
+        if (!ad.contains("CompletionDate")) continue;
+        const std::string trouble = courier_.trouble(*ad.at("ClusterId").get<std::int64_t>());
+        if (!trouble.empty()) ad["ResultNote"] = {"its batch's results cannot all be delivered: " + trouble};
+    }
+    then(std::move(page));
 }
 
 void Coordinator::handle(NodeId from, Await request, const Then<Await::Reply>& then) {

@@ -246,4 +246,4 @@ class Pool:
         eventually(none_left, "the pool's processes to end")
         if self.network:
             self.network.close()
-        shutil.rmtree(self.folder, ignore_errors=True)  # the session removes what a job made unreadable
+        shutil.rmtree(self.folder, ignore_errors=True)  # the run's end removes what a job made unreadable

@@ -239,6 +239,7 @@ def test_nothing_is_lost_if_the_user_tidies_up_a_blocked_delivery(sh):
     (sh.folder / "result").mkdir()
     sh.grid(f"release {batch}")
     sh.refused(f"wait {batch}", "cannot be delivered", "result")
+    assert "cannot all be delivered" in sh.grid(f"jobs {batch}").stdout
     for path in sh.folder.iterdir():
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     eventually(lambda: sh.grid(f"wait {batch}", status=None).returncode == 0, "the delivery")
