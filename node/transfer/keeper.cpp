@@ -181,7 +181,8 @@ void Keeper::review() {
     reviewed_ = held == held_.end() ? "" : keys.back();
     if (keys.empty()) return;
 
-    context_.coordinator.ask(request, [this, keys](Result<ReviewPins::Reply> reply) {
+    const Millis next_review = context_.environment.wall() + logs_review_period;
+    context_.coordinator.ask(request, [this, keys, next_review](Result<ReviewPins::Reply> reply) {
         if (!reply || reply->verdicts.size() != keys.size()) return;
         for (std::size_t i = 0; i < keys.size(); ++i) {
             const auto found = held_.find(keys[i]);
@@ -192,10 +193,7 @@ void Keeper::review() {
                 context_.database.erase(keys[i]);
                 held_.erase(found);
             } else if (verdict == store::Verdict::keep_logs) {
-                save(keys[i], {found->second.pin,
-                               found->second.logs,
-                               {},
-                               context_.environment.wall() + logs_review_period});
+                save(keys[i], {found->second.pin, found->second.logs, {}, next_review});
             }
         }
         for (const auto& [pin, set] : reply->lone_copies) top_up(pin, set);

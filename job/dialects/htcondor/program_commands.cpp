@@ -160,9 +160,6 @@ void set_universe(Draft& job) {
     if (!job.find({"arguments", "Args"})) {
         find_universe(job)->refuse("but no class is named", "make the main class the first of the arguments");
     }
-    job.warn(
-        *find_universe(job), "java",
-        "grid runs the worker's java with the arguments alone; put -cp and the JVM's options among them");
     if (const auto options = job.find({"java_vm_args", "java_vm_arguments", "JavaVMArgs"})) {
         set_words(job, *options, "JavaVMArgs", "JavaVMArguments");
     }
