@@ -4,8 +4,8 @@
 
 #include <cmath>
 #include <ctime>
-#include <random>
 
+#include "base/hash.hpp"
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
 
@@ -40,7 +40,7 @@ struct TypedValue {
 
 int eval(const api::Eval& request, bool json) {
     const classad::Value value =
-        job::eval_text(request.expr, request.my, request.target, std::time(nullptr), std::random_device()());
+        job::eval_text(request.expr, request.my, request.target, std::time(nullptr), random_seed());
     json ? print_json(TypedValue{std::string(value.type_name()), {value}})
          : print(printable(value.text()) + "\n");
     return 0;

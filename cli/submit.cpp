@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include <ctime>
-#include <random>
 #include <set>
 
 #include "base/file.hpp"
+#include "base/hash.hpp"
 #include "cli/commands.hpp"
 #include "cli/job_view.hpp"
 #include "cli/json.hpp"
@@ -54,7 +54,7 @@ std::vector<job::Batch> read_batches(const std::string& file,
     const job::SubmitContext context{.folder = current_folder(),
                                      .environment = environment(),
                                      .unix_time = std::time(nullptr),
-                                     .seed = std::random_device()(),
+                                     .seed = random_seed(),
                                      .batch_id = std::move(batch_id)};
     auto read = job::read_htcondor(read_text(file), file == "-" ? "stdin" : file, context);
     for (const std::string& warning : read.warnings) warn(warning);

@@ -122,18 +122,10 @@ private:
                 fmt::format("the node in {} belongs to another pool", options_.folder),
                 "set GRID_DIR to a new folder; or, to give up that pool and its jobs, delete this one"};
         }
-        for (const auto& entry : node_->view().roster().members) {
-            const store::Member& other = entry.second;
-            if (other.contact.key == environment_.identity().public_key ||
-                !same_ignoring_case(other.name, name_))
-                continue;
-            throw Error{
-                fmt::format("the pool already has a node named {}, at {}", other.name, other.contact.address),
-                "choose another name with --name"};
-        }
+        store::check_place(node_->view().roster(), {name_, {address_, environment_.identity().public_key}});
         const bool has_flags =
             options_.name || options_.listen || !options_.settings.empty() || !options_.attributes.empty();
-        if (has_flags || !node_->has_pool() || listen_port_was_chosen())
+        if (has_flags || !node_->has_pool() || port_was_picked_)
             save_settings(path(api::settings_file), settings_);
 
         summary_ = node_->has_pool() ? "is up" : (joined ? "joined the pool" : "founded a new pool");
@@ -159,10 +151,6 @@ private:
         address_ = std::move(address);
         environment_.log("now at " + address_);
         node_->advertise(advert());
-    }
-
-    bool listen_port_was_chosen() const {
-        return load_settings(path(api::settings_file)).listen.ends_with(":0");
     }
 
     // Ready means that a job submitted next can run here.
@@ -253,6 +241,7 @@ private:
     Settings settings_;
     std::string name_;
     gossip::Address listen_;
+    bool port_was_picked_ = listen_.port == 0;
     gossip::Loop loop_;
     RealEnvironment environment_;
     std::uint64_t free_disk_;

@@ -10,6 +10,8 @@ constexpr const char* invite_cure = "type `grid invite` on a member of the pool,
 
 NodeId id_of(const Member& member) { return gossip::id_of(member.contact.key); }
 
+}  // namespace
+
 void check_place(const Roster& roster, const Member& member) {
     check_node_name(member.name);
     for (const auto& [id, other] : roster.members) {
@@ -25,8 +27,6 @@ void check_place(const Roster& roster, const Member& member) {
         }
     }
 }
-
-}  // namespace
 
 Hash hash_of_secret(std::string_view secret) { return hash_of(secret, "grid invitation secret"); }
 

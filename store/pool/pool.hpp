@@ -47,6 +47,8 @@ struct Configure {
 Hash hash_of_secret(std::string_view secret);
 
 Roster read_roster(const Table& table);
+// Throws Error unless the member's name is sound, and neither it nor its id is another's.
+void check_place(const Roster& roster, const Member& member);
 // Throws Error unless the invitation exists and admits this member now.
 Invitation check_join(const Table& table, const Join& join, Millis time);
 // The uid that the pool set aside for an account's jobs.
