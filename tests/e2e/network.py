@@ -1,6 +1,8 @@
 """Machines for nodes to run on: anonymous namespaces, each held by a process, joined by a bridge."""
 
+import itertools
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -54,10 +56,22 @@ class Network:
         self._switch = Namespaces()
         self._switch.sh("ip link add lan up type bridge")
         self._machines = []
+        self._tables = itertools.count()
 
     def add_machine(self, host_name):
         self._machines.append(Machine(self._switch, host_name, len(self._machines) + 1))
         return self._machines[-1]
+
+    @contextmanager
+    def dropping(self, rules):
+        """Meanwhile the bridge drops the packets that match any of these nftables expressions."""
+        table = f"table bridge faults{next(self._tables)}"
+        drops = "".join(f"{rule} drop; " for rule in rules)
+        self._switch.sh(f"nft '{table} {{ chain lan {{ type filter hook forward priority 0; {drops}}}; }}'")
+        try:
+            yield
+        finally:
+            self._switch.sh(f"nft delete {table}")
 
     def close(self):
         for each in [*self._machines, self._switch]:

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 import textwrap
@@ -54,16 +55,17 @@ class Shell:
     def files(self):
         return {str(path.relative_to(self.folder)) for path in self.folder.rglob("*") if not path.is_dir()}
 
-    def start(self, line, text=True):
-        """Starts `grid LINE`, split into words as a shell would."""
+    def start(self, line, text=True, **options):
+        """Starts `grid LINE`, split into words as a shell would. The options are Popen's."""
         user = [f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
         command = [*(self.node.machine.prefix if self.node.machine else []),
                    *([] if self.uid is None else ["setpriv", *user]),
-                   "env", f"--chdir={self.folder}", "--default-signal", self.node.pool.binary,
-                   *shlex.split(line)]
+                   "env", f"--chdir={self.folder}", "--default-signal",
+                   *(f"{name}={value}" for name, value in self.node.pool.environment.items()),
+                   self.node.binary, *shlex.split(line)]
         environment = {"GRID_DIR": self.node.folder, "HOME": self.folder, "PATH": "/usr/bin:/bin"}
-        return subprocess.Popen(command, env=environment, text=text,
-                                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        return subprocess.Popen(command, env=environment, text=text, **pipes | options)
 
     def grid(self, line, status=0, stdin=None, text=True):
         """Runs `grid LINE` and checks its exit status, unless that is None."""
@@ -127,6 +129,7 @@ class Node:
 
     def __init__(self, pool, name, machine, uid):
         self.pool, self.name, self.machine = pool, name, machine
+        self.binary = pool.binary
         self.folder = make_folder(pool.folder, uid, 0o755) / name
         self.admin = Shell(self, uid)
         self.place = "" if machine else f"--name {name} --listen 127.0.0.1:0"
@@ -144,12 +147,18 @@ class Node:
         processes.kill(self.pid)
 
     def kill_launcher(self):
-        for pid in set(processes.running(self.pool.binary)) & set(processes.mentioning(self.folder)):
+        for pid in set(self.pool.pids()) & set(processes.mentioning(self.folder)):
             processes.kill(pid)
 
     def lose_power(self):
         self.kill()
         self.kill_launcher()
+
+    def pause(self):
+        os.kill(self.pid, signal.SIGSTOP)
+
+    def resume(self):
+        os.kill(self.pid, signal.SIGCONT)
 
     def restart(self):
         self.admin.grid("up")
@@ -174,6 +183,8 @@ class Pool:
         # A path of its own tells this pool's processes from all others.
         self.binary = self.folder / "grid"
         os.link(binary, self.binary)
+        self._binaries = [self.binary]
+        self.environment = {}  # added to every command's
         self.uid = uid
         self.network = Network() if isolated else None
         self.nodes = []
@@ -181,6 +192,14 @@ class Pool:
 
     def __getitem__(self, name):
         return next(node for node in self.nodes if node.name == name)
+
+    def install(self, binary):
+        """Returns a copy of another release, to be some node's `binary`."""
+        self._binaries.append(Path(shutil.copy(binary, self.folder / f"grid-{len(self._binaries)}")))
+        return self._binaries[-1]
+
+    def pids(self):
+        return [pid for binary in self._binaries for pid in processes.running(binary)]
 
     def new_node(self, name):
         """One that has not been started, and is not among the nodes."""
@@ -239,7 +258,7 @@ class Pool:
     def close(self):
         """Ends nodes, commands and launchers; a launcher takes its jobs with it."""
         def none_left():
-            pids = processes.running(self.binary)
+            pids = self.pids()
             for pid in pids:
                 processes.kill(pid)
             return not pids

@@ -1,0 +1,142 @@
+"""A small pool on disk, which every later release must open. To store one for a new format, as root:
+
+    /usr/bin/python3 tests/e2e/stored_pool.py build/grid
+
+Its keys guard nothing: its nodes have only ever lived in network namespaces.
+"""
+
+import io
+import json
+import os
+import random
+import shutil
+import sys
+import tarfile
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import api
+from pool import ALICE, Pool, Shell
+
+FOLDER = Path(__file__).resolve().parents[1] / "stored"
+NODES = {"ash": "north", "birch": "south", "cedar": "west"}
+HOME = "birch"
+SETTINGS = {"lease": "45s", "admins": "carol,dave"}
+# Too long to ride in the log, so it makes blobs.
+DATA = random.Random(1).randbytes(3000).hex()
+API_REQUEST = {"key": "stored", "command": ["/bin/cat", "data", "data"], "files": {"data": DATA.encode()}}
+# These name the folder that the pool was made in, or are of no use to a stopped node.
+LEFT_OUT = ("LOG*", "node.log*", "node.pid", "*.sock")
+
+
+class Desk(Shell):
+    """Alice's folder on the home, where its machine sees it as /tmp wherever it really is."""
+
+    def __init__(self, home):
+        super().__init__(home, ALICE)
+        home.machine.sh(f"mount --bind {self.folder} /tmp")
+
+    def start(self, line, text=True):
+        return Shell(self.node, self.uid, Path("/tmp")).start(line, text)
+
+
+def fill(pool):
+    """Returns the desk, and the number of each kind of batch."""
+    for name, zone in NODES.items():
+        pool.add(name, f"--set cpus=2 --set memory=4G --set disk=10G --set zone={zone} --attr Room={zone}1")
+    pool.settle()
+    home, admin = pool[HOME], pool.nodes[0].admin
+    for key, value in SETTINGS.items():
+        admin.grid(f"config set {key} {value}")
+    desk, batches = Desk(home), {}
+    desk.write("data", DATA)
+
+    def submit(kind, *commands, script="cat data; echo $GRID_JOB_ID > made.$GRID_JOB_ID"):
+        batches[kind] = desk.submit_script(script, "transfer_input_files = data", f"log = {kind}.log",
+                                           f"output = {kind}.$(ProcId).out", *commands, count=2)
+        return batches[kind]
+
+    desk.finish(submit("finished"))
+    desk.grid(f"wait {submit('failed', script='echo broken >&2; exit 3')}", status=1)
+    desk.grid(f"hold --reason 'not yet' {submit('held', 'requirements = Late')}")
+    desk.grid(f"rm --reason 'bad idea' {submit('removed', 'requirements = Late')}")
+    # A start moves the database's write-ahead log into a table file, so the archive has both.
+    for node in pool.nodes:
+        node.admin.grid("down")
+        node.restart()
+        pool.settle()
+    submit("waiting", "requirements = Late", '+Project = "moss"')
+    with api.connect(pool["cedar"]) as client:
+        batches["unfetched"] = client.ask("submit", **API_REQUEST)["cluster"]
+    admin.finish(batches["unfetched"])
+    submit("undelivered", "hold = true")
+    home.admin.grid("down")
+    admin.grid(f"release {batches['undelivered']}")
+    admin.finish(batches["undelivered"])
+    return desk, batches
+
+
+def describe(pool, batches):
+    admin = pool.nodes[0].admin
+    with api.connect(admin.node) as client:
+        events = client.ask("events")["events"]
+    return {"release": admin.grid("--version").stdout.split()[1],
+            "format": admin.json("status").get("format", 1),
+            "made_at": int(time.time()),
+            "settings": admin.json("config"),
+            "batches": batches,
+            "ads": {kind: admin.json(f"jobs {batch}") for kind, batch in batches.items()},
+            "events": events}
+
+
+def pack(pool, desk, description):
+    """Returns the archive, which names nothing of this machine."""
+    def neutral(member):
+        if any(Path(member.name).match(pattern) for pattern in LEFT_OUT):
+            return None
+        member.uname = member.gname = ""
+        return member
+
+    admin = pool.nodes[0].admin
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:xz", format=tarfile.USTAR_FORMAT) as archive:
+        archive.add(admin.write("description.json", json.dumps(description, indent=1)), "description.json",
+                    filter=neutral)
+        archive.add(desk.folder, "desk", filter=neutral)
+        for node in pool.nodes:
+            archive.add(node.folder, node.name, filter=neutral)
+    return packed.getvalue()
+
+
+def unpack(path, pool):
+    """Gives an empty pool the stored nodes, still stopped. Returns the desk and the description."""
+    pool.nodes += [pool.new_node(name) for name in NODES]
+    desk = Desk(pool[HOME])
+    with tarfile.open(path) as archive:
+        archive.extractall(pool.folder, numeric_owner=True)
+    for node in pool.nodes:
+        (pool.folder / node.name).rename(node.folder)
+    for file in (pool.folder / "desk").iterdir():
+        file.rename(desk.folder / file.name)
+    return desk, json.loads((pool.folder / "description.json").read_text())
+
+
+def main():
+    if len(sys.argv) != 2 or os.geteuid() != 0:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+        os.chmod(scratch, 0o755)
+        with closing(Pool(Path(shutil.copy(sys.argv[1], scratch)), isolated=True)) as pool:
+            desk, batches = fill(pool)
+            description = describe(pool, batches)
+            for node in pool.others(desk.node):
+                node.admin.grid("down --now")
+            path = FOLDER / f"format-{description['format']}.tar.xz"
+            path.write_bytes(pack(pool, desk, description))
+    print(path)
+
+
+if __name__ == "__main__":
+    main()
