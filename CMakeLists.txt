@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(grid VERSION 0.1.0 LANGUAGES CXX)
+project(grid VERSION 0.2.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -98,8 +98,9 @@ grid_library(launcher FOLDER node/launcher USES grid_base)
 grid_library(api FOLDER node/api USES grid_job lib_zmq)
 grid_library(cli FOLDER cli USES grid_api)
 target_compile_definitions(grid_cli PRIVATE GRID_VERSION="${PROJECT_VERSION}")
-grid_library(node FOLDER node ALSO coordinator daemon home service transfer worker
+grid_library(node FOLDER node ALSO coordinator daemon home recovery service transfer worker
              USES grid_state grid_api grid_launcher)
+set_property(SOURCE node/node.cpp PROPERTY COMPILE_DEFINITIONS GRID_VERSION="${PROJECT_VERSION}")
 
 # The one part of the CLI that sees the node.
 file(GLOB start_sources CONFIGURE_DEPENDS cli/start/*.cpp)

@@ -1,7 +1,6 @@
 #include "node/calls.hpp"
 
 #include "base/text.hpp"
-#include "store/queue/entry.hpp"
 
 namespace grid::node {
 namespace {
@@ -16,22 +15,22 @@ struct Calls::Envelope {
     std::string kind;
     std::uint64_t call = 0;
     Bytes body;
-    GRID_FIELDS(format, purpose, kind, call, body)
+    store::Epoch epoch;
+    GRID_FIELDS(format, purpose, kind, call, body, epoch)
 };
 
 void Calls::call(NodeId to, std::string_view kind, std::string body, Millis timeout, Then<std::string> then) {
     const CallId id{to, ++next_call_};
     pending_[id] = {timers_.after(timeout, [this, id] { complete(id, no_answer()); }), std::move(then)};
-    send(to, gossip::Lane::control, Purpose::request, kind, id.second, std::move(body));
+    send(to, gossip::Lane::control, Purpose::request, kind, id.second, std::move(body), format_);
 }
 
 void Calls::send(NodeId to, gossip::Lane lane, Purpose purpose, std::string_view kind, std::uint64_t call,
-                 std::string body) {
-    std::string bytes =
-        encode(Envelope{store::format_level, purpose, std::string(kind), call, std::move(body)});
+                 std::string body, std::uint32_t format) {
+    std::string bytes = encode(Envelope{format, purpose, std::string(kind), call, std::move(body), epoch_});
     if (to == self_) {
         own_.push_back(std::move(bytes));
-    } else {
+    } else if (!muted_) {
         environment_.send(to, lane, std::move(bytes));
     }
 }
@@ -39,6 +38,7 @@ void Calls::send(NodeId to, gossip::Lane lane, Purpose purpose, std::string_view
 void Calls::receive(NodeId from, std::string_view bytes) {
     try {
         const auto envelope = decode<Envelope>(bytes);
+        if (from != self_ && !audible(from, envelope)) return;
         if (envelope.purpose == Purpose::reply) {
             complete({from, envelope.call}, std::string(envelope.body));
         } else if (envelope.purpose == Purpose::refusal) {
@@ -47,10 +47,16 @@ void Calls::receive(NodeId from, std::string_view bytes) {
             handle(from, envelope);
         }
     } catch (const Error& error) {
-        if (error.code == "system") throw;
         environment_.log(fmt::format("refused a message from {:016x}: {}", static_cast<std::uint64_t>(from),
                                      error.message));
     }
+}
+
+bool Calls::audible(NodeId from, const Envelope& envelope) {
+    if (muted_ || envelope.epoch == epoch_) return !muted_;
+    const auto handler = handlers_.find(envelope.kind);
+    if (envelope.epoch < epoch_) on_outdated(from);
+    return handler != handlers_.end() && handler->second.any_epoch;
 }
 
 void Calls::handle(NodeId from, const Envelope& envelope) {
@@ -58,7 +64,7 @@ void Calls::handle(NodeId from, const Envelope& envelope) {
     const gossip::Lane lane = handler == handlers_.end() ? gossip::Lane::control : handler->second.reply_lane;
     const Then<std::string> reply = [this, from, lane, call = envelope.call](Result<std::string> result) {
         send(from, lane, result ? Purpose::reply : Purpose::refusal, {}, call,
-             result ? std::move(*result) : encode(result.error()));
+             result ? std::move(*result) : encode(result.error()), format_);
     };
     try {
         if (handler == handlers_.end() || envelope.format > store::format_level) {

@@ -5,6 +5,7 @@
 
 #include "base/codec.hpp"
 #include "node/timers.hpp"
+#include "store/pool/roster.hpp"
 
 namespace grid::node {
 
@@ -18,9 +19,18 @@ public:
     Calls(NodeId self, Environment& environment, Timers& timers, std::uint64_t seed)
         : self_(self), environment_(environment), timers_(timers), next_call_(seed >> 1U) {}
 
+    // Messages carry these. One of another epoch is dropped; if that is an older one, `on_outdated` hears.
+    void set_pool(std::uint32_t format, store::Epoch epoch) { format_ = format, epoch_ = epoch; }
+    std::function<void(NodeId)> on_outdated;
+    // While muted, it neither sends to peers nor hears them.
+    void mute(bool muted) { muted_ = muted; }
+
+    // A note with a member `format` goes out in that format, whatever the pool's.
     template <class Note>
     void tell(NodeId to, const Note& note) {
-        send(to, gossip::Lane::control, Purpose::note, Note::kind, 0, encode(note));
+        std::uint32_t format = format_;
+        if constexpr (requires { Note::format; }) format = Note::format;
+        send(to, gossip::Lane::control, Purpose::note, Note::kind, 0, encode(note), format);
     }
 
     // `handle(from, note)`
@@ -29,6 +39,7 @@ public:
         handlers_[Note::kind].run = [handle](NodeId from, std::string_view body, const Then<std::string>&) {
             handle(from, decode<Note>(body));
         };
+        handlers_[Note::kind].any_epoch = requires { Note::any_epoch; };
     }
 
     template <class Request>
@@ -65,6 +76,7 @@ private:
     struct Handler {
         std::function<void(NodeId, std::string_view, const Then<std::string>&)> run;
         gossip::Lane reply_lane = gossip::Lane::control;
+        bool any_epoch = false;
     };
     struct Pending {
         Timers::Id timeout;
@@ -73,7 +85,8 @@ private:
     using CallId = std::pair<NodeId, std::uint64_t>;
 
     void send(NodeId to, gossip::Lane lane, Purpose purpose, std::string_view kind, std::uint64_t call,
-              std::string body);
+              std::string body, std::uint32_t format);
+    bool audible(NodeId from, const Envelope& envelope);
     void handle(NodeId from, const Envelope& envelope);
     void complete(CallId id, Result<std::string> result);
 
@@ -84,6 +97,9 @@ private:
     std::map<std::string_view, Handler> handlers_;
     std::map<CallId, Pending> pending_;
     std::deque<std::string> own_;
+    std::uint32_t format_ = 1;
+    store::Epoch epoch_;
+    bool muted_ = false;
 };
 
 }  // namespace grid::node

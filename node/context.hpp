@@ -12,6 +12,7 @@ struct Context {
         : self(id),
           environment(outside),
           database(outside.database()),
+          storage(database),
           random(seed),
           timers(outside),
           calls(id, outside, timers, random()),
@@ -24,6 +25,7 @@ struct Context {
     NodeId self;
     Environment& environment;
     store::Database& database;
+    Storage storage;
     std::mt19937_64 random;
     Timers timers;
     Calls calls;

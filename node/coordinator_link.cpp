@@ -33,6 +33,11 @@ void CoordinatorLink::try_once(std::uint64_t id) {
     calls_.call(
         view_.coordinator(), question.kind, question.body, timeout,
         [this, id, again_soon](Result<std::string> result) {
+            if (const auto asked = questions_.find(id);
+                asked != questions_.end() && !result && result.error().code == not_yet) {
+                asked->second.put_off = Error{result.error().message, result.error().cure, "busy"};
+                return again_soon();
+            }
             if (!result && (result.error().code == unreachable || result.error().code == not_coordinator)) {
                 return again_soon();
             }
@@ -47,7 +52,8 @@ void CoordinatorLink::try_failed(std::uint64_t id, std::uint32_t round) {
     const Millis waited = environment_.now() - question.asked_at;
     if (waited >= question.park + question.patience ||
         (waited >= patience_without_majority && view_.lacks_majority())) {
-        return answer(id, view_.unavailable());
+        return answer(id,
+                      question.put_off && !view_.lacks_majority() ? *question.put_off : view_.unavailable());
     }
     try_once(id);
 }

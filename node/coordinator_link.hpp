@@ -7,6 +7,9 @@ namespace grid::node {
 // The code with which a node that is not the coordinator refuses the coordinator's requests.
 inline constexpr const char* not_coordinator = "not_coordinator";
 
+// And the one with which the coordinator asks to be asked again. If that goes on, the answer is "busy".
+inline constexpr const char* not_yet = "not_yet";
+
 // Asks whoever coordinates, again and again through a failover. So every such request must bear repeating.
 class CoordinatorLink {
 public:
@@ -35,6 +38,7 @@ private:
         Millis patience{};
         Millis park{};
         Millis asked_at{};
+        std::optional<Error> put_off;
         std::uint32_t round = 0;  // only the latest try may lead to another
     };
 

@@ -86,6 +86,8 @@ enum class LocalKey : char {
     submission = 'm',  // batch, digest
     journal = 'j',     // batch
     claim = 'c',       // batch, path
+    log_epoch = 'e',
+    refills = 'l',  // Advert::refills
 };
 
 }  // namespace grid::node

@@ -12,6 +12,7 @@ constexpr Millis rest_after_refusal = 1min;
 // Peers answer at the address that they know, so a node that has moved cannot even ask them anything.
 struct Moved {
     static constexpr std::string_view kind = "moved";
+    static constexpr bool any_epoch = true;
     std::string address;
     GRID_FIELDS(address)
 };
@@ -30,7 +31,7 @@ Environment& with_known_format(Environment& environment) {
                                 *stored, store::format_level),
                     "run the newer grid that wrote it"};
     }
-    if (!stored) store::save(database, store::key(LocalKey::format), store::format_level);
+    if (!stored) store::save(database, store::key(LocalKey::format), 1U);  // it rises with the pool's
     return environment;
 }
 
@@ -40,20 +41,33 @@ Node::Node(Environment& environment, Options options)
     : options_(std::move(options)),
       context_(gossip::id_of(options_.key), with_known_format(environment), options_.seed),
       replica_(context_.self, context_.database, *this, context_.random(), context_.now(), options_.log),
-      cache_(context_, options_.cache_bytes),
+      copies_(context_, replica_),
+      queries_(context_, replica_, copies_),
+      cache_(context_, options_.cache_bytes, replica_.in_doubt()),
       transfer_(context_, cache_),
       keeper_(context_, cache_, transfer_),
       worker_(context_, cache_, transfer_, keeper_),
-      home_(context_, transfer_),
-      submissions_(context_, cache_, keeper_, home_),
-      service_(context_, transfer_, submissions_) {
+      ledger_(context_, options_.seal_key),
+      home_(context_, transfer_, ledger_),
+      submissions_(context_, cache_, keeper_, ledger_),
+      recovery_(context_, replica_, copies_, ledger_),
+      backups_(context_, replica_, queries_, cache_, transfer_, keeper_, recovery_),
+      service_(context_, queries_, transfer_, submissions_, recovery_, backups_) {
+    if (replica_.in_doubt()) ledger_.note_loss();
     context_.calls.listen<RaftNote>(
-        [this](NodeId from, const RaftNote& note) { replica_.receive(from, note.message, context_.now()); });
+        [this](NodeId from, const RaftNote& note) { copies_.receive(from, note.message); });
     context_.calls.listen<Moved>(
         [this](NodeId from, const Moved& note) { context_.environment.set_address(from, note.address); });
     Coordinator::serve(context_.calls, coordinator_);
     context_.view.on_peer = [this](NodeId node) {
+        keeper_.on_peer(node);
         if (coordinator_) coordinator_->on_peer(node);
+    };
+    context_.view.on_epoch = [this] {
+        coordinator_.reset();
+        worker_.on_new_epoch();
+        ledger_.on_new_epoch();
+        keeper_.doubt_all();
     };
     context_.view.on_coordinator = [this] {
         context_.coordinator.coordinator_changed();
@@ -67,30 +81,54 @@ Node::~Node() { coordinator_.reset(); }
 
 void Node::found() {
     replica_.found();
-    join({.pool = context_.environment.random_secret(), .members = {{context_.self, own_entry()}}});
+    join({.pool = context_.environment.random_secret(),
+          .members = {{context_.self, own_entry()}},
+          .format = store::format_level});
 }
 
 void Node::advertise(Advert advert) {
     advert.leaving = advert.leaving || options_.advert.leaving;
     options_.advert = std::move(advert);
     worker_.set_capacity(Machine::from(context_.self, options_.name, options_.advert.attributes, {}).total);
-    context_.view.advertise(options_.advert);
+    publish();
+}
+
+void Node::set_disk(DiskState state, std::string reason) {
+    if (state != context_.storage.state())
+        context_.log(state == DiskState::sound ? "its disk has room again" : "steps aside: " + reason);
+    context_.storage.set(state, std::move(reason));
+    publish();
+}
+
+void Node::publish() {
+    Advert advert = options_.advert;
+    advert.version = GRID_VERSION;
+    advert.format = store::format_level;
+    advert.disk = context_.storage.state();
+    if (advert.disk != DiskState::sound) advert.problem = context_.storage.reason();
+    advert.in_doubt = replica_.in_doubt();
+    advert.refills = ledger_.losses();
+    advert.mending = keeper_.mending();
+    context_.view.advertise(advert);
 }
 
 void Node::tick() {
     if (!has_pool()) return;
     context_.timers.tick();
     context_.view.tick();
-    replica_.tick(context_.now());
+    if (copies_.current()) replica_.tick(context_.now());
+    copies_.tick();
     transfer_.tick();
     worker_.tick();
     if (coordinator_) coordinator_->tick();
     correct_own_entry();
+    const Advert& told = *context_.view.advert(context_.self);
+    if (told.in_doubt != replica_.in_doubt() || told.mending != keeper_.mending()) publish();
 }
 
 void Node::end_turn() {
     for (bool more = true; more;) {
-        replica_.end_turn(context_.now());
+        if (copies_.current()) replica_.end_turn(context_.now());
         worker_.end_turn();
         more = coordinator_ && coordinator_->end_turn();
         more = context_.calls.receive_own() || more;
@@ -115,7 +153,8 @@ bool Node::has_left() const {
     const auto& members = view.roster().members;
     const auto any_other = [&](store::Role role) {
         return std::ranges::any_of(members, [&](const auto& member) {
-            return member.second.role == role && view.staying(member.first);
+            return member.second.role == role &&
+                   (role == store::Role::voter ? view.staying(member.first) : view.fit(member.first));
         });
     };
     const bool vote_has_heir =

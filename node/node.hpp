@@ -1,6 +1,7 @@
 #pragma once
 
 #include "node/coordinator/coordinator.hpp"
+#include "node/home/home.hpp"
 #include "node/service/service.hpp"
 #include "node/worker/worker.hpp"
 
@@ -19,13 +20,14 @@ public:
         std::uint64_t cache_bytes = 0;
         std::uint64_t seed = 0;
         store::Replica::Options log;
+        Hash seal_key{};  // a secret that outlasts the database
     };
 
     // Throws Error if the database is of a later format.
     Node(Environment& environment, Options options);
     ~Node() override;
 
-    // A new node calls one of these, once.
+    // A new node calls found() or join(). Any node may call join() with a roster that it has heard of.
     bool has_pool() const { return !context_.view.roster().pool.empty(); }
     void found();
     void join(store::Roster roster) { context_.view.adopt(std::move(roster)); }
@@ -36,7 +38,11 @@ public:
     void on_stranger(const gossip::PublicKey& key, std::string_view message,
                      const std::function<void(std::string)>& reply);
     void on_launcher(const launcher::Event& event) { worker_.on_launcher(event); }
+    // The fields of the advert that are the Node's own are left as they are.
     void advertise(Advert advert);
+    // Unless it is sound, the node gives `reason` for running no jobs, and hands over its vote and its
+    // office.
+    void set_disk(DiskState state, std::string reason);
     Service& service() { return service_; }
 
     // Starts to hand over its jobs, its vote and its office.
@@ -56,6 +62,7 @@ private:
     void restored() override { roster_changed(); }
     void leading_changed(bool leading) override;
 
+    void publish();
     void roster_changed();
     void correct_own_entry();
     store::Member own_entry() const { return {options_.name, {options_.advert.address, options_.key}}; }
@@ -63,12 +70,17 @@ private:
     Options options_;
     Context context_;
     store::Replica replica_;
+    Copies copies_;
+    Queries queries_;
     BlobCache cache_;
     Transfer transfer_;
     Keeper keeper_;
     Worker worker_;
+    Ledger ledger_;
     Home home_;
     Submissions submissions_;
+    Recovery recovery_;
+    Backups backups_;
     Service service_;
     std::unique_ptr<Coordinator> coordinator_;
     Millis next_correction_{};

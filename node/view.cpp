@@ -6,9 +6,13 @@ namespace grid::node {
 namespace {
 
 constexpr Millis roster_timeout = 1s;
+// Longer than a restart of the node, which would make a replacement a waste.
+constexpr Millis lost_after = 30s;
+constexpr Millis epoch_notice_period = 200ms;
 
 struct Gossip {
     static constexpr std::string_view kind = "gossip";
+    static constexpr std::uint32_t format = 1;  // so that a node that needs an upgrade is still seen
     gossip::Message message;
     GRID_FIELDS(message)
 };
@@ -17,6 +21,13 @@ struct Announcement {
     static constexpr std::string_view kind = "announcement";
     gossip::Hint hint;
     GRID_FIELDS(hint)
+};
+
+struct NewEpoch {
+    static constexpr std::string_view kind = "epoch";
+    static constexpr bool any_epoch = true;
+    store::Roster roster;
+    GRID_FIELDS(roster)
 };
 
 struct GetRoster {
@@ -51,6 +62,8 @@ View::View(NodeId self, Environment& environment, Calls& calls, std::uint64_t se
     });
     calls.listen<Announcement>([this](NodeId from, const Announcement& note) { heard(from, note.hint); });
     calls.serve<GetRoster>([this](NodeId, GetRoster, const Then<store::Roster>& then) { then(roster_); });
+    calls.listen<NewEpoch>([this](NodeId, NewEpoch note) { adopt(std::move(note.roster)); });
+    calls.on_outdated = [this](NodeId node) { tell_of_epoch(node); };
 }
 
 void View::start() {
@@ -60,14 +73,27 @@ void View::start() {
 }
 
 void View::adopt(store::Roster roster) {
-    if (!roster_.pool.empty() && (roster.pool != roster_.pool || roster.version <= roster_.version)) return;
-    store::save(environment_.database(), store::key(LocalKey::roster), roster);
-    environment_.database().flush([] {});
+    if (!roster_.pool.empty() && (roster.pool != roster_.pool || !roster.newer_than(roster_))) return;
+    if (roster.members.contains(self_)) replace(std::move(roster));
+}
+
+void View::replace(store::Roster roster) {
+    store::Database& database = environment_.database();
+    store::save(database, store::key(LocalKey::roster), roster);
+    if (roster.format > roster_.format) store::save(database, store::key(LocalKey::format), roster.format);
+    database.flush([] {});
+    const bool new_epoch = !roster_.pool.empty() && roster.epoch != roster_.epoch;
+    if (new_epoch) {
+        environment_.log(fmt::format("the pool was recovered: epoch {} begins", roster.epoch.number));
+        hint_ = {};
+        fetching_version_ = 0;
+    }
     use(std::move(roster));
+    if (new_epoch) on_epoch();
 }
 
 void View::use(store::Roster roster) {
-    roster_ = std::move(roster);
+    const store::Roster before = std::exchange(roster_, std::move(roster));
     std::vector<gossip::Contact> contacts;
     std::vector<NodeId> ids;
     for (const auto& [id, member] : roster_.members) {
@@ -75,15 +101,40 @@ void View::use(store::Roster roster) {
         ids.push_back(id);
     }
     hint_.roster_version = roster_.version;
+    calls_.set_pool(roster_.format, roster_.epoch);
     environment_.set_peers(contacts);
     membership_.set_hint(hint_);
     membership_.set_roster(ids, environment_.now());
+    if (before.epoch != roster_.epoch) return;
+    for (const auto& member : before.members) {
+        const NodeId id = member.first;
+        if (!roster_.members.contains(id)) {
+            environment_.log(member.second.name + " was removed from the pool");
+            adverts_.erase(id);
+            down_since_.erase(id);
+        }
+        if (!roster_.members.contains(id) || before.format != roster_.format) on_peer(id);
+    }
 }
 
 void View::announce() {
     for (const auto& member : roster_.members) {
         if (member.first != self_) calls_.tell(member.first, Announcement{hint_});
     }
+}
+
+void View::announce_epoch() {
+    told_of_epoch_at_.clear();
+    for (const auto& member : roster_.members) {
+        if (member.first != self_) tell_of_epoch(member.first);
+    }
+}
+
+void View::tell_of_epoch(NodeId node) {
+    const auto [told, is_first] = told_of_epoch_at_.try_emplace(node);
+    if (!is_first && environment_.now() < told->second + epoch_notice_period) return;
+    told->second = environment_.now();
+    calls_.tell(node, NewEpoch{roster_});
 }
 
 void View::learn_coordinator(std::uint64_t term, NodeId coordinator) {
@@ -106,41 +157,66 @@ bool View::left(NodeId node) const {
     return peer != nullptr && peer->left;
 }
 
-std::optional<Advert> View::advert(NodeId node) const {
-    const auto* peer = membership_.find(node);
-    if (peer == nullptr || peer->advert.empty()) return std::nullopt;
-    try {
-        return decode<Advert>(peer->advert);
-    } catch (const Error& error) {
-        return Advert{.problem = "its advert cannot be read: " + error.message};
-    }
+const Advert* View::advert(NodeId node) const {
+    const auto found = adverts_.find(node);
+    return found == adverts_.end() ? nullptr : &found->second;
+}
+
+bool View::fit(NodeId node) const {
+    return staying(node) && advert(node)->disk == DiskState::sound && advert(node)->format >= roster_.format;
+}
+
+bool View::lost(NodeId node) const {
+    const auto down = down_since_.find(node);
+    return !roster_.members.contains(node) ||
+           (down != down_since_.end() && environment_.now() - down->second >= lost_after);
+}
+
+std::string View::zone(NodeId node) const {
+    const Advert* known = advert(node);
+    if (known == nullptr || !known->attributes.contains("Zone")) return "";
+    const std::string& literal = known->attributes.at("Zone");
+    return literal.starts_with('"') ? literal.substr(1, literal.size() - 2) : literal;
+}
+
+bool View::may_vote(NodeId node) const {
+    const Advert* known = advert(node);
+    return liveness(node) != gossip::Liveness::down &&
+           (known == nullptr ||
+            (!known->in_doubt && known->disk != DiskState::stalled && known->format >= roster_.format));
 }
 
 bool View::lacks_majority() const {
-    int margin = 0;
+    auto margin = -static_cast<int>(roster_.vacant_votes);
     for (const auto& [id, member] : roster_.members) {
-        if (member.role == store::Role::voter) margin += liveness(id) == gossip::Liveness::down ? -1 : 1;
+        if (member.role == store::Role::voter) margin += may_vote(id) ? 1 : -1;
     }
     return margin <= 0 && roster_.version > 0;
 }
 
 Error View::unavailable() const {
-    std::vector<std::string> missing;
+    std::vector<std::string> missing, unable;
     for (const auto& [id, member] : roster_.members) {
-        if (member.role == store::Role::voter && !alive(id)) missing.push_back(member.name);
+        if (member.role != store::Role::voter) continue;
+        if (!alive(id)) missing.push_back(member.name);
+        if (alive(id) && !may_vote(id))
+            unable.push_back(fmt::format("{} cannot vote: {}", member.name, status_of(id).reason));
     }
-    std::ranges::sort(missing);
-    if (missing.empty())
+    if (missing.empty() && unable.empty())
         return {"the pool's coordinator does not answer", "try again in a moment", "unavailable"};
-    return {"the pool has no coordinator; these voters do not answer: " + join(missing, ", "),
-            "type `grid up` on them, or mend the network: a majority of the voters must reach each other",
+    std::ranges::sort(missing);
+    if (!missing.empty()) unable.insert(unable.begin(), "these voters do not answer: " + join(missing, ", "));
+    return {"the pool has no coordinator; " + join(unable, "; "),
+            fmt::format("{}: a majority of the voters must reach each other. If they are lost for good, see "
+                        "`grid pool recover`",
+                        missing.empty() ? "mend them" : "type `grid up` on them, or mend the network"),
             "unavailable"};
 }
 
 api::NodeStatus View::status_of(NodeId node) const {
     constexpr std::array roles{"member", "standby", "voter"};
     const store::Member& member = roster_.members.at(node);
-    const Advert known = advert(node).value_or(Advert{});
+    const Advert known = advert(node) != nullptr ? *advert(node) : Advert{};
     api::NodeStatus status{.name = member.name,
                            .state = "ready",
                            .role = roles.at(static_cast<std::size_t>(member.role)),
@@ -154,6 +230,12 @@ api::NodeStatus View::status_of(NodeId node) const {
     } else if (known.leaving || !known.problem.empty()) {
         status.state = "drained";
         status.reason = known.leaving ? "stopping" : known.problem;
+    } else if (known.format < roster_.format) {
+        status.state = "drained";
+        status.reason = fmt::format("grid {} cannot read the pool's format, {}; upgrade it", known.version,
+                                    roster_.format);
+    } else if (known.in_doubt) {
+        status.reason = "its log was damaged, and waits to be refilled from the other voters";
     }
     return status;
 }
@@ -161,11 +243,17 @@ api::NodeStatus View::status_of(NodeId node) const {
 void View::send(NodeId to, gossip::Message message) { calls_.tell(to, Gossip{std::move(message)}); }
 
 void View::changed(NodeId node) {
-    if (const auto known = advert(node)) {
-        if (node != self_ && alive(node)) environment_.set_address(node, known->address);
-        known->leaving ? void(leaving_.insert(node)) : void(leaving_.erase(node));
+    if (const Bytes& bytes = membership_.find(node)->advert; !bytes.empty()) {
+        try {
+            adverts_[node] = decode<Advert>(bytes);
+        } catch (const Error& error) {
+            adverts_[node] = {.problem = "its advert cannot be read: " + error.message};
+        }
+        if (node != self_ && alive(node)) environment_.set_address(node, adverts_[node].address);
     }
-    if (liveness(node) == gossip::Liveness::down) {
+    if (liveness(node) != gossip::Liveness::down) {
+        down_since_.erase(node);
+    } else if (down_since_.try_emplace(node, environment_.now()).second) {
         environment_.log(fmt::format("{} {}", roster_.name_of(node), left(node) ? "stopped" : "is down"));
         calls_.give_up_on(node);
     }

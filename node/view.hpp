@@ -3,22 +3,12 @@
 #include <set>
 
 #include "gossip/membership.hpp"
-#include "job/batch.hpp"
+#include "node/advert.hpp"
 #include "node/api/messages.hpp"
 #include "node/calls.hpp"
 #include "store/pool/roster.hpp"
 
 namespace grid::node {
-
-// What a node gossips about itself. What changes with every job goes to the coordinator instead.
-struct Advert {
-    std::string address;
-    job::Attributes attributes;
-    std::string only_owner;  // set by a node that an ordinary user runs
-    std::string problem;     // why it runs no jobs
-    bool leaving = false;
-    GRID_FIELDS(address, attributes, only_owner, problem, leaving)
-};
 
 // The pool as this node knows it without the log: the roster, who is alive, and who coordinates.
 class View : private gossip::Membership::Host {
@@ -27,6 +17,7 @@ public:
 
     std::function<void(NodeId)> on_peer;  // its liveness or advert changed
     std::function<void()> on_coordinator;
+    std::function<void()> on_epoch;
 
     // Takes up the roster that was stored, if there is one.
     void start();
@@ -35,10 +26,14 @@ public:
     void say_goodbye() { membership_.leave(); }
 
     const store::Roster& roster() const { return roster_; }
-    // Keeps it if it is this pool's, and newer.
+    // Keeps it if it is this pool's, newer, and has this node in it.
     void adopt(store::Roster roster);
+    // Takes it, whatever the last one was.
+    void replace(store::Roster roster);
     // Tells every member who coordinates, and the roster: sooner than gossip would.
     void announce();
+    // Tells every member of the epoch. Those that miss this are told when they next speak.
+    void announce_epoch();
 
     // The last one heard of; it may be dead.
     NodeId coordinator() const { return hint_.coordinator; }
@@ -47,10 +42,21 @@ public:
     gossip::Liveness liveness(NodeId node) const;
     bool alive(NodeId node) const { return liveness(node) == gossip::Liveness::alive; }
     bool left(NodeId node) const;
-    std::optional<Advert> advert(NodeId node) const;
+    // Null until it is heard from. Valid until the next call that is not const.
+    const Advert* advert(NodeId node) const;
     // Alive, and not about to stop.
-    bool staying(NodeId node) const { return alive(node) && !leaving_.contains(node); }
+    bool staying(NodeId node) const {
+        return alive(node) && advert(node) != nullptr && !advert(node)->leaving;
+    }
+    // Staying, with a sound disk and a release that reads the pool's format.
+    bool fit(NodeId node) const;
+    // Removed, or down for longer than a restart takes: its vote and its copies should be replaced.
+    bool lost(NodeId node) const;
+    bool always_on(NodeId node) const { return advert(node) == nullptr || !advert(node)->desktop; }
+    std::string zone(NodeId node) const;
 
+    // It is not known to be down, or unable to vote.
+    bool may_vote(NodeId node) const;
     bool lacks_majority() const;
     // Why no coordinator answers, with the names of the missing voters.
     Error unavailable() const;
@@ -62,6 +68,7 @@ private:
     void changed(NodeId node) override;
     void heard(NodeId from, gossip::Hint hint) override;
     void use(store::Roster roster);
+    void tell_of_epoch(NodeId node);
 
     NodeId self_;
     Environment& environment_;
@@ -69,7 +76,9 @@ private:
     gossip::Membership membership_;
     store::Roster roster_;
     gossip::Hint hint_;
-    std::set<NodeId> leaving_;
+    std::map<NodeId, Advert> adverts_;
+    std::map<NodeId, Millis> down_since_;
+    std::map<NodeId, Millis> told_of_epoch_at_;
     std::uint64_t fetching_version_ = 0;  // of the roster
 };
 

@@ -2,11 +2,18 @@
 
 #include <functional>
 #include <memory>
+#include <stdexcept>
 #include <string_view>
 
 #include "store/table.hpp"
 
 namespace grid::store {
+
+// A read found the database's files damaged. It is no Error, so that nothing takes it for a refusal and goes
+// on.
+struct DatabaseDamaged : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
 
 // A database as it stood at one moment. It must not outlive its database.
 class View {
@@ -19,7 +26,8 @@ public:
 //
 // Every call comes from the node's loop. The writes between two calls of end_turn() are a *turn*. A crash
 // keeps a prefix of the turns, each one whole, and among them all that were flushed. Closing flushes the
-// turns that have ended and drops an unfinished one. A storage failure throws Error.
+// turns that have ended and drops an unfinished one. A read may throw DatabaseDamaged. A database that
+// cannot write *stalls*: reads still see every turn, but no flush ends until it is opened again.
 class Database : public Table {
 public:
     virtual void erase_prefix(std::string_view prefix) = 0;

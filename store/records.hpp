@@ -55,13 +55,18 @@ void each(const Table& table, std::string_view prefix, std::string_view from, Vi
                [&](std::string_view at, std::string_view bytes) { return visit(at, decode<T>(bytes)); });
 }
 
-inline void erase_all(Table& table, std::string_view prefix) {
+inline std::vector<std::string> keys_of(const Table& table, std::string_view prefix,
+                                        std::size_t limit = SIZE_MAX) {
     std::vector<std::string> keys;
     table.scan(prefix, prefix, [&](std::string_view at, std::string_view /*value*/) {
         keys.emplace_back(at);
-        return true;
+        return keys.size() < limit;
     });
-    for (const auto& at : keys) table.erase(at);
+    return keys;
+}
+
+inline void erase_all(Table& table, std::string_view prefix) {
+    for (const auto& at : keys_of(table, prefix)) table.erase(at);
 }
 
 }  // namespace grid::store

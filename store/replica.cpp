@@ -14,6 +14,13 @@ constexpr std::uint64_t log_stretch = 8;
 
 }  // namespace
 
+void note_lost_writes(Database& database) { raft::Log::note_lost_writes(database); }
+
+void note_damage(Database& database) {
+    for (const char* prefix : {"R", "S", "T"}) database.erase_prefix(prefix);
+    note_lost_writes(database);
+}
+
 struct Replica::Parts {
     Parts(NodeId self, Database& storage, Host& owner, std::uint64_t seed, Millis now, const Options& options)
         : database(storage),
@@ -39,9 +46,9 @@ struct Replica::Parts {
         host.leading_changed(true);
     }
 
-    void apply_committed() {
-        GRID_ASSERT(core.commit() >= state.applied());
-        while (state.applied() < core.commit()) {
+    void apply_through(Index last) {
+        GRID_ASSERT(last >= state.applied());
+        while (state.applied() < last) {
             const Index index = state.applied() + 1;
             const raft::Entry entry = log.read(index);
             state.set_applied(index);
@@ -89,7 +96,7 @@ void Replica::tick(Millis now) {
 }
 
 void Replica::receive(NodeId from, const raft::Message& message, Millis now) {
-    if (!well_formed(message)) return;
+    if (!well_formed(message) || in_doubt()) return;
     parts_->core.set_time(now);
     parts_->core.receive(from, message);
     parts_->report_lost_lead();
@@ -101,7 +108,7 @@ void Replica::receive(NodeId from, const raft::Message& message, Millis now) {
 void Replica::end_turn(Millis now) {
     Parts& parts = *parts_;
     parts.core.set_time(now);
-    parts.apply_committed();
+    parts.apply_through(parts.core.commit());
     parts.report_won_lead();
 
     for (auto& [to, message] : parts.core.take_messages()) parts.host.send(to, std::move(message));
@@ -148,5 +155,41 @@ std::optional<NodeId> Replica::best_successor() const { return parts_->core.best
 Index Replica::applied() const { return parts_->state.applied(); }
 
 Table& Replica::state() { return parts_->state; }
+
+raft::Snapshot Replica::snapshot() const { return parts_->state.snapshot(); }
+
+raft::Position Replica::last() const { return parts_->log.last(); }
+
+bool Replica::in_doubt() const { return parts_->log.in_doubt(); }
+
+void Replica::resume(raft::Position floor, NodeId leader) { parts_->log.end_doubt(floor, leader); }
+
+void Replica::forget() {
+    parts_->receiver.discard_if_overtaken(0);
+    parts_->state.discard_staged();
+    parts_->state.switch_to_staged(0);
+    parts_->core.start_over({}, {});
+    parts_->report_lost_lead();
+}
+
+void Replica::seize(bool staged) {
+    Parts& parts = *parts_;
+    parts.core.step_down();
+    parts.report_lost_lead();
+    if (!staged) parts.apply_through(last().index);
+    const raft::Position start{term() + 1, last().index + 1};
+    staged ? parts.state.switch_to_staged(start.index) : parts.state.set_applied(start.index);
+    parts.receiver.discard_if_overtaken(0);
+    parts.core.start_over(start, {.voters = {parts.core.self()}});
+}
+
+void Replica::stage(std::string_view key, std::string_view value) { parts_->state.stage(key, value); }
+
+std::uint64_t Replica::stagings() const { return parts_->state.stagings(); }
+
+void Replica::discard_staged() {
+    parts_->receiver.discard_if_overtaken(0);
+    parts_->state.discard_staged();
+}
 
 }  // namespace grid::store

@@ -9,6 +9,7 @@
 #include "store/database.hpp"
 #include "store/raft/messages.hpp"
 #include "store/raft/options.hpp"
+#include "store/raft/state.hpp"
 
 namespace grid::store {
 
@@ -78,6 +79,26 @@ public:
     Index applied() const;
     // The replicated keys. The reference outlasts snapshots. Write only from apply() and apply_config().
     Table& state();
+    // The state as of the last turn that ended.
+    raft::Snapshot snapshot() const;
+    raft::Position last() const;
+
+    // After note_lost_writes(). It may have forgotten a vote or an entry, so it ignores its peers.
+    bool in_doubt() const;
+    // Ends the doubt. `floor` is an entry that was proposed after the doubt began, and committed. All that
+    // this node can have promised is then in the log up to there, and it votes as if it had that log.
+    void resume(raft::Position floor, NodeId leader);
+
+    // These two break with the old log, so its other copies must never be heard again.
+    // Drops the log and the state.
+    void forget();
+    // Applies the whole log, committed or not; or switches to the staged state. Then this node is the only
+    // voter of a log that begins with that state, which may be written to in this turn.
+    void seize(bool staged);
+    void stage(std::string_view key, std::string_view value);
+    void discard_staged();
+    // Moves whenever what was staged is discarded, as it is when a snapshot arrives.
+    std::uint64_t stagings() const;
 
 private:
     struct Parts;
@@ -85,5 +106,11 @@ private:
 };
 
 using Host = Replica::Host;
+
+// For whoever opens a database. It lacks writes that were flushed, but is as it stood at the end of some
+// turn.
+void note_lost_writes(Database& database);
+// It lacks writes from any time, so its log and state are dropped too.
+void note_damage(Database& database);
 
 }  // namespace grid::store

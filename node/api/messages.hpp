@@ -1,7 +1,8 @@
 #pragma once
 
 // The API: one msgpack map each way. A request is its fields and "op". A reply is its fields and
-// "ok": true, or else "ok": false and an "error". Durations are in seconds.
+// "ok": true, or else "ok": false and an "error". Durations are in seconds. A query's `warning` says
+// that the pool has no majority, and the answer may be stale.
 
 #include <cstdint>
 #include <map>
@@ -33,7 +34,11 @@ struct NodeStatus {
     std::int64_t memory_mb = 0;
     std::int64_t free_memory_mb = 0;
     job::PlainAd attributes;
-    GRID_FIELDS(name, state, role, reason, address, cpus, free_cpus, memory_mb, free_memory_mb, attributes)
+    std::string version;  // of grid; empty until it is heard from
+    std::string zone;
+    bool desktop = false;
+    GRID_FIELDS(name, state, role, reason, address, cpus, free_cpus, memory_mb, free_memory_mb, attributes,
+                version, zone, desktop)
 };
 
 struct Status {
@@ -41,10 +46,15 @@ struct Status {
     GRID_FIELDS()
     struct Reply {
         std::optional<std::string> coordinator;
-        std::vector<NodeStatus> nodes;  // by name
-        std::string node;               // the one that was asked
-        std::string warning;            // why there is no coordinator
-        GRID_FIELDS(coordinator, nodes, node, warning)
+        std::vector<NodeStatus> nodes;   // by name
+        std::string node;                // the one that was asked
+        std::string warning;             // why there is no coordinator
+        std::string survives;            // in plain words
+        std::int64_t spare_voters = 0;   // how many more it can lose; negative without a majority
+        std::vector<std::string> risks;  // what an administrator should mend, with the cure
+        std::uint32_t format = 1;
+        std::uint32_t epoch = 0;
+        GRID_FIELDS(coordinator, nodes, node, warning, survives, spare_voters, risks, format, epoch)
     };
 };
 
@@ -68,7 +78,33 @@ struct Config {
     GRID_FIELDS(set)
     struct Reply {
         Settings settings;
-        GRID_FIELDS(settings)
+        std::string warning;
+        GRID_FIELDS(settings, warning)
+    };
+};
+
+struct RemoveNode {
+    static constexpr std::string_view op = "remove_node";
+    std::string name;
+    bool revoke = false;  // the invitation that admitted it, too
+    GRID_FIELDS(name, revoke)
+    struct Reply {
+        std::string warning;  // if its invitation still admits others
+        GRID_FIELDS(warning)
+    };
+};
+
+// Says what a new epoch would be made from, and what may be lost. With `confirm`, begins it.
+struct Recover {
+    static constexpr std::string_view op = "recover";
+    bool confirm = false;
+    GRID_FIELDS(confirm)
+    struct Reply {
+        std::string source;               // the node with the best copy
+        std::vector<std::string> report;  // a sentence or two each
+        std::uint32_t epoch = 0;          // 0 unless it was begun
+        job::BatchId next_cluster = 0;
+        GRID_FIELDS(source, report, epoch, next_cluster)
     };
 };
 
@@ -127,7 +163,8 @@ struct Submit {
 struct JobPage {
     std::vector<job::PlainAd> jobs;
     std::string next;  // if not empty, ask again with this as `after`
-    GRID_FIELDS(jobs, next)
+    std::string warning;
+    GRID_FIELDS(jobs, next, warning)
 };
 
 // The named jobs, finished or not; or else the caller's unfinished ones. In order of id.
@@ -167,7 +204,8 @@ struct Wait {
         std::uint64_t removed = 0;
         std::uint64_t held = 0;
         std::vector<std::string> notes;  // for the user: the first failure, a file that was renamed
-        GRID_FIELDS(jobs, next, succeeded, failed, removed, held, notes)
+        std::string warning;
+        GRID_FIELDS(jobs, next, succeeded, failed, removed, held, notes, warning)
     };
 };
 
@@ -184,7 +222,8 @@ struct Logs {
         std::uint64_t next_offset = 0;
         bool end = false;           // this attempt will add nothing, or the job ended without one
         std::uint32_t attempt = 0;  // 0 if the job has not started
-        GRID_FIELDS(data, next_offset, end, attempt)
+        std::string warning;
+        GRID_FIELDS(data, next_offset, end, attempt, warning)
     };
 };
 
@@ -224,7 +263,8 @@ struct Events {
     };
     struct Reply {
         std::vector<Event> events;
-        GRID_FIELDS(events)
+        std::string warning;
+        GRID_FIELDS(events, warning)
     };
 };
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "node/coordinator/courier.hpp"
 #include "node/coordinator/dispatcher.hpp"
-#include "node/coordinator/watchers.hpp"
+#include "node/coordinator/reader.hpp"
+#include "node/coordinator/steward.hpp"
 
 namespace grid::node {
 
@@ -21,15 +23,11 @@ public:
 
 private:
     void handle(NodeId from, Propose request, const Then<Propose::Reply>& then);
-    void handle(NodeId from, const Admit& request, const Then<Admit::Reply>& then);
     void handle(NodeId from, GetStatus request, const Then<GetStatus::Reply>& then);
-    void handle(NodeId from, GetSettings request, const Then<GetSettings::Reply>& then);
-    void handle(NodeId from, GetEvents request, const Then<GetEvents::Reply>& then);
-    void handle(NodeId from, const ListJobs& request, const Then<ListJobs::Reply>& then);
-    void handle(NodeId from, Await request, const Then<Await::Reply>& then);
-    void handle(NodeId from, const Locate& request, const Then<Locate::Reply>& then);
+    void handle(NodeId from, Barrier request, const Then<Barrier::Reply>& then);
+    void handle(NodeId from, const GetSubmission& request, const Then<GetSubmission::Reply>& then);
     void handle(NodeId from, const ReviewPins& request, const Then<ReviewPins::Reply>& then);
-    void tend_voters();
+    void check_quota(const store::Reserve& request) const;
 
     Context& context_;
     store::Replica& replica_;
@@ -38,8 +36,8 @@ private:
     Decisions decisions_;
     Dispatcher dispatcher_;
     Courier courier_;
-    Watchers watchers_;
-    std::map<NodeId, Millis> down_since_;
+    Reader reader_;
+    Steward steward_;
 };
 
 }  // namespace grid::node

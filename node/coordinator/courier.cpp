@@ -37,9 +37,15 @@ void Courier::tick() {
 void Courier::send() {
     while (!due_.empty() && under_way_ < groups_at_once) {
         const store::BatchId id = due_.extract(due_.begin()).value();
-        const store::BatchRecord batch = *queue_.batch(id);
+        const store::BatchRecord batch = queue_.batch(id).value_or(store::BatchRecord{});
         if (batch.delivered == batch.announced) {
             rounds_.erase(id);
+        } else if (!context_.view.roster().members.contains(batch.home)) {
+            rounds_[id].under_way = true;
+            ++under_way_;
+            answered(id, Error{fmt::format("its home, {}, was wiped or removed",
+                                           context_.view.roster().name_of(batch.home)),
+                               "", "not_found"});
         } else if (context_.view.liveness(batch.home) == gossip::Liveness::down) {
             rounds_[id].retry_at = context_.now();
         } else {
@@ -70,12 +76,15 @@ Deliver Courier::next_group(store::BatchId id, const store::BatchRecord& batch) 
 void Courier::answered(store::BatchId id, Result<store::Delivered> reply) {
     --under_way_;
     try {
-        decisions_.request(*reply, [self = std::weak_ptr(self_), id](const Result<std::uint64_t>&) {
-            const auto courier = self.lock();
-            if (!courier) return;
-            (*courier)->rounds_[id] = {};
-            (*courier)->has_news(id);
-        });
+        const bool homeless =
+            !reply && reply.error().code == "not_found" && context_.view.roster().format >= 2;
+        decisions_.request(homeless ? store::Command{store::Abandon{id, reply.error().message}} : *reply,
+                           [self = std::weak_ptr(self_), id](const Result<std::uint64_t>&) {
+                               const auto courier = self.lock();
+                               if (!courier) return;
+                               (*courier)->rounds_[id] = {};
+                               (*courier)->has_news(id);
+                           });
         rounds_[id].trouble.clear();
     } catch (const Error& error) {
         Round& round = rounds_[id];

@@ -13,6 +13,9 @@ constexpr std::size_t max_waiting_requests = 50'000;
 Decisions::~Decisions() {
     for (const auto& then : answered_by_entry_) then(stepped_down());
     for (const Request& request : waiting_) request.then(stepped_down());
+    for (const auto* barriers : {&barriers_, &barriers_of_entry_}) {
+        for (const auto& then : *barriers) then(stepped_down());
+    }
 }
 
 void Decisions::request(store::Command command, Then<std::uint64_t> then) {
@@ -41,7 +44,8 @@ bool Decisions::propose(Millis wall, const std::function<std::vector<store::Comm
             entry.commands.push_back(std::move(request.command));
             answered_by_entry_.push_back(std::move(request.then));
         }
-        if (entry.commands.empty()) return false;
+        if (entry.commands.empty() && barriers_.empty()) return false;
+        barriers_of_entry_.swap(barriers_);
         built_ = encode(entry);
     }
     in_flight_ = replica_.propose(built_);
@@ -55,6 +59,7 @@ void Decisions::applied(store::Index index, const store::Applied& applied) {
     const auto thens = std::exchange(answered_by_entry_, {});
     const std::size_t first = applied.answers.size() - thens.size();
     for (std::size_t i = 0; i < thens.size(); ++i) thens[i](applied.answers[first + i]);
+    for (const auto& then : std::exchange(barriers_of_entry_, {})) then(index);
 }
 
 }  // namespace grid::node

@@ -19,6 +19,12 @@ public:
 
     // Throws Error if the command is too large or too many wait.
     void request(store::Command command, Then<std::uint64_t> then);
+    // For the coordinator's own small commands, of which few wait at a time. Never refused.
+    void upkeep(store::Command command, Then<std::uint64_t> then) {
+        waiting_.push_back({std::move(command), 0, std::move(then)});
+    }
+    // `then` gets the index of the next entry, which may be empty, once that is applied.
+    void barrier(Then<store::Index> then) { barriers_.push_back(std::move(then)); }
     // If the last entry is applied, proposes the next: first what `urgent` gives, then the requests that fit.
     bool propose(Millis wall, const std::function<std::vector<store::Command>()>& urgent);
     void applied(store::Index index, const store::Applied& applied);
@@ -36,6 +42,7 @@ private:
     std::string built_;  // an entry that the log has not taken yet
     std::optional<store::Index> in_flight_;
     std::vector<Then<std::uint64_t>> answered_by_entry_;  // for its last commands
+    std::vector<Then<store::Index>> barriers_, barriers_of_entry_;
 };
 
 }  // namespace grid::node

@@ -26,8 +26,13 @@ Millis stretched_lease(Millis lease, Millis run_time) {
     return std::max(lease, std::min<Millis>(run_time / 20, 10min));
 }
 
-Dispatcher::Dispatcher(Context& context, const store::Table& state, Batches& batches)
-    : context_(context), state_(state), queue_(state), batches_(batches) {
+Dispatcher::Dispatcher(Context& context, const store::Table& state, Batches& batches, Decisions& decisions)
+    : context_(context),
+      state_(state),
+      queue_(state),
+      batches_(batches),
+      decisions_(decisions),
+      obstacles_(context.view, queue_, scheduler_) {
     std::vector<store::BatchId> unfinished;
     queue_.each_unfinished(0, [&](store::BatchId id, std::string_view) {
         unfinished.push_back(id);
@@ -56,32 +61,11 @@ void Dispatcher::load(store::BatchId id) {
 
 void Dispatcher::add_batch(store::BatchId id) {
     scheduler_.add_batch(id, *batches_.get(id).description, queue_.batch(id)->home);
-    read_holders(id);
-}
-
-void Dispatcher::read_holders(store::BatchId id) {
-    if (store::FileSet inputs = queue_.inputs(id); !inputs.holders.empty())
-        review_holders(id, holders_[id] = std::move(inputs.holders));
-}
-
-// With no holder to ask, workers could only give the batch's jobs back, again and again.
-void Dispatcher::review_holders(store::BatchId id, const std::vector<NodeId>& holders) {
-    std::vector<std::string> names;
-    for (const NodeId holder : holders) {
-        if (!worker(holder).down) return scheduler_.set_aside(id, "");
-        names.push_back(context_.view.roster().name_of(holder));
-    }
-    scheduler_.set_aside(id,
-                         fmt::format("its inputs are only on machines that are down; type `grid up` on {}",
-                                     join(names, " or ")));
+    obstacles_.add_batch(id);
 }
 
 Dispatcher::Worker& Dispatcher::worker(NodeId node) {
-    const auto [known, is_new] = workers_.try_emplace(node);
-    if (is_new)
-        known->second = {.heard_at = context_.now(),
-                         .down = context_.view.liveness(node) == gossip::Liveness::down};
-    return known->second;
+    return workers_.try_emplace(node, Worker{.heard_at = context_.now()}).first->second;
 }
 
 Dispatcher::Active* Dispatcher::active_on(NodeId node, AttemptId id) {
@@ -148,6 +132,23 @@ void Dispatcher::renew(NodeId from, const Report& report) {
         }
     }
     for (const store::JobId job : missing) resend(from, job);
+    if (!report.fenced.empty())
+        confirm(from, {report.sent_at, context_.view.roster().settings.lease, report.fenced});
+}
+
+// Only a commit shows that no later coordinator had begun to count the lease when the renewal was sent.
+void Dispatcher::confirm(NodeId node, Confirmation confirmation) {
+    decisions_.barrier([this, node, confirmation = std::move(confirmation)](
+                           const Result<store::Index>& committed) mutable {
+        if (!committed) return;
+        std::erase_if(confirmation.attempts, [&](AttemptId id) {
+            Active* active = active_on(node, id);
+            if (active == nullptr || active->ending) return true;
+            active->promised_until = std::max(active->promised_until, context_.now() + confirmation.lease);
+            return false;
+        });
+        unsent_[node].confirmed = std::move(confirmation);
+    });
 }
 
 // The way to a worker can be cut while the way back is open, and its lease then never ends.
@@ -165,14 +166,13 @@ void Dispatcher::resend(NodeId node, store::JobId job) {
 void Dispatcher::on_peer(NodeId node) {
     const View& view = context_.view;
     Worker& known = worker(node);
-    if (const bool down = view.liveness(node) == gossip::Liveness::down;
-        std::exchange(known.down, down) != down) {
-        for (const auto& [id, holders] : holders_) review_holders(id, holders);
-    }
-    const auto advert = view.advert(node);
-    if (advert && advert->problem.empty() && view.staying(node) && known.reporting && known.fault.empty()) {
-        scheduler_.set_machine(
-            Machine::from(node, view.roster().name_of(node), advert->attributes, advert->only_owner));
+    obstacles_.on_peer(node);
+    const Advert* advert = view.advert(node);
+    if (view.fit(node) && advert->problem.empty() && known.reporting && known.fault.empty()) {
+        Machine machine =
+            Machine::from(node, view.roster().name_of(node), advert->attributes, advert->only_owner);
+        machine.can_freeze = advert->format >= 2;
+        scheduler_.set_machine(std::move(machine));
     } else {
         scheduler_.close_machine(node);
     }
@@ -195,6 +195,7 @@ void Dispatcher::tick() {
         }
         if (!known.reporting) expire_leases(node, known);
     }
+    end_cooling();
     if (now >= next_rematch_) {
         next_rematch_ = now + rematch_period;
         scheduler_.forget_matches();
@@ -215,8 +216,9 @@ void Dispatcher::expire_leases(NodeId node, Worker& worker) {
     for (const store::JobId job : worker.jobs) {
         Active& active = active_.at(job);
         const Millis run_time = worker.heard_at - active.started_at.value_or(worker.heard_at);
-        if (active.ending || (!stopped && silence < stretched_lease(roster.settings.lease, run_time)))
-            continue;
+        const bool leased = silence < stretched_lease(roster.settings.lease, run_time) ||
+                            context_.now() < active.promised_until;
+        if (active.ending || (!stopped && leased)) continue;
         active.ending = true;
         reported_.emplace_back(
             store::Requeue{{job, active.number},
@@ -256,9 +258,6 @@ std::vector<store::Command> Dispatcher::decide() {
 
 void Dispatcher::applied(const store::Entry& entry, const store::Applied& applied) {
     for (std::size_t i = 0; i < entry.commands.size(); ++i) {
-        const auto* copied = std::get_if<store::AddHolder>(&entry.commands[i]);
-        if (copied != nullptr && copied->pin.number == 0 && holders_.contains(copied->pin.job.batch))
-            read_holders(copied->pin.job.batch);
         const auto* assign = std::get_if<store::Assign>(&entry.commands[i]);
         if (assign == nullptr) continue;
         Active& active = active_.at(assign->job);
@@ -275,8 +274,9 @@ void Dispatcher::applied(const store::Entry& entry, const store::Applied& applie
     for (const store::BatchId id : touched) {
         if (!queue_.batch(id)->finished()) continue;
         scheduler_.remove_batch(id);
-        holders_.erase(id);
+        obstacles_.remove_batch(id);
     }
+    obstacles_.applied(entry, applied);
 }
 
 void Dispatcher::on_event(const store::Event& event) {
@@ -287,11 +287,26 @@ void Dispatcher::on_event(const store::Event& event) {
         free_resources(active);
         worker(active.placement.node).jobs.erase(id.job);
         unsent_[active.placement.node].over.push_back(id);
+        if (!active.ending && context_.now() < active.promised_until)
+            cooling_[id.job] = active.promised_until;
         active_.erase(id.job);
     }
     if (event.kind == EventKind::started || event.kind == EventKind::finished) return;
     const bool waits = event.kind != EventKind::held && event.kind != EventKind::removed;
     scheduler_.set_waiting(event.batch, event.first, event.end, waits);
+    for (auto job = cooling_.lower_bound({event.batch, event.first});
+         job != cooling_.end() && job->first < store::JobId{event.batch, event.end}; ++job)
+        scheduler_.set_waiting(event.batch, job->first.proc, job->first.proc + 1, false);
+}
+
+void Dispatcher::end_cooling() {
+    std::erase_if(cooling_, [&](const auto& cooling) {
+        const store::JobId job = cooling.first;
+        if (context_.now() < cooling.second) return false;
+        if (scheduler_.has_batch(job.batch) && queue_.job(job).state == store::JobState::idle)
+            scheduler_.set_waiting(job.batch, job.proc, job.proc + 1, true);
+        return true;
+    });
 }
 
 Assignment Dispatcher::assignment_of(store::JobId job, const Active& active) {
@@ -311,7 +326,7 @@ Assignment Dispatcher::assignment_of(store::JobId job, const Active& active) {
 
 void Dispatcher::send_orders() {
     for (auto& [node, unsent] : std::exchange(unsent_, {})) {
-        Orders orders{.over = std::move(unsent.over)};
+        Orders orders{.over = std::move(unsent.over), .confirmed = std::move(unsent.confirmed)};
         std::size_t bytes = 0;
         for (const store::JobId job : unsent.assigned) {
             const auto active = active_.find(job);
@@ -322,7 +337,8 @@ void Dispatcher::send_orders() {
             context_.calls.tell(node, std::exchange(orders, {}));
             bytes = 0;
         }
-        if (!orders.assigned.empty() || !orders.over.empty()) context_.calls.tell(node, orders);
+        if (!orders.assigned.empty() || !orders.over.empty() || orders.confirmed)
+            context_.calls.tell(node, orders);
     }
 }
 

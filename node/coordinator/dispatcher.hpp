@@ -4,7 +4,8 @@
 
 #include "node/context.hpp"
 #include "node/coordinator/batches.hpp"
-#include "node/coordinator/scheduler.hpp"
+#include "node/coordinator/decisions.hpp"
+#include "node/coordinator/obstacles.hpp"
 #include "node/worker/messages.hpp"
 #include "store/queue/entry.hpp"
 
@@ -17,7 +18,7 @@ Millis stretched_lease(Millis lease, Millis run_time);
 class Dispatcher {
 public:
     // Rebuilds its picture from the state. Every lease starts afresh.
-    Dispatcher(Context& context, const store::Table& state, Batches& batches);
+    Dispatcher(Context& context, const store::Table& state, Batches& batches, Decisions& decisions);
 
     void on_report(NodeId from, Report report);
     void on_peer(NodeId node);
@@ -37,14 +38,15 @@ private:
         store::Placement placement;
         bool ahead = false;
         std::optional<Millis> started_at;
-        std::optional<Millis> missed_since;  // from its worker's renewals
-        bool ending = false;                 // its last command is on the way
-        bool freed = false;                  // the scheduler has its resources back
+        std::optional<Millis> missed_since;     // from its worker's renewals
+        Millis promised_until = Millis::min();  // by a Confirmation
+        bool ending = false;                    // its last command is on the way
+        bool freed = false;                     // the scheduler has its resources back
     };
     struct Worker {
         Millis heard_at{};
         bool reporting = false;  // to this coordinator, lately
-        bool down = false;       // as gossip last had it
+
         Millis rests_until = Millis::min();
         std::uint32_t faults = 0;  // in a row
         std::string fault;
@@ -53,18 +55,20 @@ private:
     struct Unsent {
         std::vector<store::JobId> assigned;
         std::vector<store::AttemptId> over;
+        std::optional<Confirmation> confirmed;
     };
 
     void load(store::BatchId id);
     void add_batch(store::BatchId id);
-    void read_holders(store::BatchId id);
-    void review_holders(store::BatchId id, const std::vector<NodeId>& holders);
+
     Worker& worker(NodeId node);
     Active* active_on(NodeId node, store::AttemptId id);
     void note_start(NodeId from, store::AttemptId id);
     void note_ending(NodeId from, Ending ending);
     void renew(NodeId from, const Report& report);
+    void confirm(NodeId node, Confirmation confirmation);
     void resend(NodeId node, store::JobId job);
+    void end_cooling();
     void excuse_silence(Millis stall);
     void expire_leases(NodeId node, Worker& worker);
     void free_resources(Active& active);
@@ -75,12 +79,16 @@ private:
     const store::Table& state_;
     store::Queue queue_;
     Batches& batches_;
+    Decisions& decisions_;
     Scheduler scheduler_;
+    Obstacles obstacles_;
     std::map<store::JobId, Active> active_;
     std::map<NodeId, Worker> workers_;
-    std::map<store::BatchId, std::vector<NodeId>> holders_;  // of the inputs that are not in the log
-    std::deque<store::Command> reported_;                    // at most two for each active attempt
+
+    std::deque<store::Command> reported_;  // at most two for each active attempt
     std::map<NodeId, Unsent> unsent_;
+    // Jobs that their owners stopped, and when their last attempts will be frozen at the latest.
+    std::map<store::JobId, Millis> cooling_;
     Millis next_check_{}, next_rematch_{};
 };
 

@@ -44,8 +44,8 @@ void add_outcome(job::PlainAd& ad, const store::Attempt& attempt) {
 class Page {
 public:
     Page(const ListJobs& request, Context& context, const store::Queue& queue, Batches& batches,
-         Scheduler& scheduler)
-        : request_(request), context_(context), queue_(queue), batches_(batches), scheduler_(scheduler) {}
+         const WaitReason& wait_reason)
+        : request_(request), context_(context), queue_(queue), batches_(batches), wait_reason_(wait_reason) {}
 
     api::JobPage fill() {
         // A cursor has the form of a job id: the next job or, in the history, the next event and job.
@@ -107,11 +107,11 @@ private:
 
     void fill_history(JobId from) {
         queue_.each_in_history(from.batch, [&](store::EventNumber number, const store::HistoryEntry& entry) {
-            if (!wanted(entry.owner)) return may_skip({number, 0});
-            const store::BatchRecord batch = *queue_.batch(entry.batch);
+            const auto batch = wanted(entry.owner) ? queue_.batch(entry.batch) : std::nullopt;
+            if (!batch) return may_skip({number, 0});  // another's, or half forgotten
             for (Proc shown = number == from.batch ? from.proc : 0; shown < entry.end - entry.first;
                  ++shown) {
-                if (!add({entry.batch, entry.end - 1 - shown}, batch, {number, shown})) return false;
+                if (!add({entry.batch, entry.end - 1 - shown}, *batch, {number, shown})) return false;
             }
             return true;
         });
@@ -155,7 +155,19 @@ private:
         ad["NumJobStarts"] = number(job.attempt ? job.attempt->starts : 0);
         if (job.attempt) add_attempt(ad, job);
         if (job.span) add_span(ad, id, *job.span);
+        if (job.state == JobState::completed && job.attempt->event > batch.delivered)
+            add_delivery(ad, id, batch);
         return ad;
+    }
+
+    void add_delivery(job::PlainAd& ad, JobId id, const store::BatchRecord& batch) const {
+        if (!batch.abandoned.empty()) {
+            ad["ResultNote"] = {whereabouts(id.batch, batch)};
+        } else if (batch.delivers && context_.view.liveness(batch.home) == gossip::Liveness::down) {
+            ad.try_emplace("ResultNote",
+                           fmt::format("its files wait for {} to return; `grid fetch {}` gets them now",
+                                       context_.view.roster().name_of(batch.home), id.text()));
+        }
     }
 
     void add_attempt(job::PlainAd& ad, const store::Job& job) const {
@@ -182,7 +194,7 @@ private:
         } else if (span.state == JobState::removed) {
             ad["RemoveReason"] = {span.reason.text};
         } else {
-            ad["WaitReason"] = {scheduler_.wait_reason(id, context_.environment.wall())};
+            ad["WaitReason"] = {wait_reason_(id)};
         }
     }
 
@@ -190,7 +202,7 @@ private:
     Context& context_;
     const store::Queue& queue_;
     Batches& batches_;
-    Scheduler& scheduler_;
+    const WaitReason& wait_reason_;
     api::JobPage page_;
     std::size_t bytes_ = 0;
     std::size_t skips_ = 0;
@@ -203,9 +215,15 @@ std::string note_of(const store::Attempt& attempt) {
     return worker + (worker.empty() || attempt.delivery_note.empty() ? "" : "; ") + attempt.delivery_note;
 }
 
+std::string whereabouts(store::BatchId id, const store::BatchRecord& batch) {
+    if (batch.abandoned.empty()) return "";
+    return fmt::format("the results of batch {0} wait in the pool, because {1}; `grid fetch {0}` gets them",
+                       id, batch.abandoned);
+}
+
 api::JobPage list_jobs(const ListJobs& request, Context& context, const store::Queue& queue, Batches& batches,
-                       Scheduler& scheduler) {
-    return Page(request, context, queue, batches, scheduler).fill();
+                       const WaitReason& wait_reason) {
+    return Page(request, context, queue, batches, wait_reason).fill();
 }
 
 }  // namespace grid::node

@@ -5,6 +5,7 @@
 #include "node/api/messages.hpp"
 #include "store/queue/entry.hpp"
 #include "store/queue/queue.hpp"
+#include "store/raft/messages.hpp"
 
 namespace grid::node {
 
@@ -80,8 +81,9 @@ struct Locate {
     struct Reply {
         store::JobId job;
         std::optional<store::Attempt> attempt;
-        bool settled = false;  // no other attempt is coming, unless someone releases the job
-        GRID_FIELDS(job, attempt, settled)
+        bool settled = false;      // no other attempt is coming, unless someone releases the job
+        store::BatchRecord batch;  // from a format-1 coordinator, empty
+        GRID_FIELDS(job, attempt, settled, batch)
 
         using Stage = std::pair<std::uint32_t, store::Phase>;
         Stage stage() const { return attempt ? Stage{attempt->number, attempt->phase} : Stage{}; }
@@ -97,11 +99,45 @@ struct Locate {
 struct ReviewPins {
     static constexpr std::string_view kind = "pins";
     std::vector<store::PinId> pins;
-    GRID_FIELDS(pins)
+    std::set<store::PinId> doubted;  // of those, the ones that a holder may have lost
+    GRID_FIELDS(pins, doubted)
     struct Reply {
         std::vector<store::Verdict> verdicts;
-        std::vector<std::pair<store::PinId, store::FileSet>> lone_copies;  // some that only the asker holds
-        GRID_FIELDS(verdicts, lone_copies)
+        // Some that are doubted, or that the asker should copy again.
+        std::vector<std::pair<store::PinId, store::FileSet>> to_mend;
+        GRID_FIELDS(verdicts, to_mend)
+    };
+};
+
+// Answered once an entry that was proposed after it arrived is committed.
+struct Barrier {
+    static constexpr std::string_view kind = "barrier";
+    GRID_FIELDS()
+    struct Reply {
+        store::raft::Position entry;
+        NodeId leader = no_node;
+        GRID_FIELDS(entry, leader)
+    };
+};
+
+struct Dismiss {
+    static constexpr std::string_view kind = "dismiss";
+    api::RemoveNode order;
+    GRID_FIELDS(order)
+    using Reply = api::RemoveNode::Reply;
+};
+
+// For a home that has lost its record of a batch.
+struct GetSubmission {
+    static constexpr std::string_view kind = "submission";
+    store::BatchId batch = 0;
+    std::uint32_t part = 0;
+    GRID_FIELDS(batch, part)
+    struct Reply {
+        std::optional<Bytes> description;  // that part of it; empty past the last
+        store::BatchRecord batch;
+        store::FileSet inputs;
+        GRID_FIELDS(description, batch, inputs)
     };
 };
 

@@ -5,7 +5,7 @@
 
 #include "job/ids.hpp"
 #include "node/coordinator/matching.hpp"
-#include "node/coordinator/ranges.hpp"
+#include "node/ranges.hpp"
 
 namespace grid::node {
 

@@ -1,5 +1,6 @@
 #include "node/coordinator/watchers.hpp"
 
+#include "node/coordinator/decisions.hpp"
 #include "node/coordinator/listing.hpp"
 
 namespace grid::node {
@@ -52,13 +53,13 @@ public:
         if (held != spans.end()) say_held({id, held->first}, *held);
     }
 
+    void say(std::string note) {
+        if (!note.empty() && reply.notes.size() < max_notes) reply.notes.push_back(std::move(note));
+    }
+
     api::Wait::Reply reply;
 
 private:
-    void say(std::string note) {
-        if (reply.notes.size() < max_notes) reply.notes.push_back(std::move(note));
-    }
-
     void say_held(store::JobId id, const store::Span& span) {
         say(fmt::format("job {} is held: {}", id.text(), span.reason.text));
     }
@@ -97,12 +98,22 @@ Watchers::~Watchers() {
     }
 }
 
+// A batch may have been forgotten since the last look.
+std::optional<store::BatchId> Watchers::look(const Watcher& watcher, bool last_chance) {
+    try {
+        return watcher.look(last_chance);
+    } catch (const Error& error) {
+        watcher.fail(error);
+        return std::nullopt;
+    }
+}
+
 void Watchers::park(Watcher watcher, Millis until) {
-    const auto batch = watcher.look(context_.now() >= until);
+    const auto batch = look(watcher, context_.now() >= until);
     if (!batch) return;
     const WatcherId id{*batch, ++serial_};
     watcher.timeout = context_.timers.after(until - context_.now(),
-                                            [this, id] { watchers_.extract(id).mapped().look(true); });
+                                            [this, id] { look(watchers_.extract(id).mapped(), true); });
     watchers_[id] = std::move(watcher);
 }
 
@@ -135,10 +146,12 @@ void Watchers::await(NodeId from, Await request, const Then<Await::Reply>& then)
             return std::nullopt;
         }
         const store::BatchId batch = jobs[next].batch;
-        const std::string trouble = courier_.trouble(batch);
+        const std::string trouble = trouble_(batch);
         if (!trouble.empty() && settled(jobs[next], no_node)) {
             then(Error{fmt::format("the results of batch {} cannot be delivered: {}", batch, trouble),
-                       "mend that, then wait again: the pool keeps the results and goes on trying",
+                       fmt::format("mend that, then wait again: the pool keeps the results and goes on "
+                                   "trying. Or take them with `grid fetch --take {} DIR`",
+                                   batch),
                        "system"});
         } else if (last_chance) {
             then(Await::Reply{});
@@ -151,7 +164,7 @@ void Watchers::await(NodeId from, Await request, const Then<Await::Reply>& then)
 }
 
 bool Watchers::settled(const job::Selector& selector, NodeId asker) const {
-    const store::BatchRecord batch = *queue_.batch(selector.batch);
+    const store::BatchRecord batch = queue_.batch_of(selector);
     const bool needs_files = batch.delivers && batch.home == asker;
     if (!selector.proc)
         return batch.idle + batch.active == 0 && (!needs_files || batch.delivered == batch.announced);
@@ -162,8 +175,10 @@ bool Watchers::settled(const job::Selector& selector, NodeId asker) const {
 
 api::Wait::Reply Watchers::summary(const std::vector<job::Selector>& selectors) const {
     Summary summary(queue_);
-    for (const auto& [batch, proc] : selectors)
+    for (store::BatchId last = 0; const auto& [batch, proc] : selectors) {
+        if (std::exchange(last, batch) != batch) summary.say(whereabouts(batch, *queue_.batch(batch)));
         proc ? summary.add_job({batch, *proc}) : summary.add_batch(batch);
+    }
     return std::move(summary.reply);
 }
 
@@ -186,15 +201,16 @@ void Watchers::locate(const Locate& request, const Then<Locate::Reply>& then) {
 
 Locate::Reply Watchers::find(const Locate& request) const {
     const store::JobId id{request.job.batch, request.job.proc.value_or(0)};
+    store::BatchRecord batch = queue_.batch_of(request.job);
     store::Job job = queue_.job(id);
     // A released job's last result is not its next one.
     const bool stale = request.ordinal == 0 && job.state == JobState::idle;
     Locate::Reply reply{id, stale ? std::nullopt : std::move(job.attempt),
-                        job.state != JobState::idle && job.state != JobState::active};
+                        job.state != JobState::idle && job.state != JobState::active, std::move(batch)};
     auto& attempt = reply.attempt;
     while (attempt && (attempt->phase == store::Phase::returned ||
                        (request.ordinal != 0 && attempt->ordinal != request.ordinal))) {
-        attempt = queue_.attempt({id, attempt->number - 1});
+        attempt = queue_.attempt_before({id, attempt->number});
     }
     return reply;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "node/context.hpp"
-#include "node/coordinator/courier.hpp"
+
 #include "node/coordinator/requests.hpp"
 
 namespace grid::node {
@@ -9,8 +9,11 @@ namespace grid::node {
 // Requests that wait for jobs. Each is looked at again only when the batch that it waits for has news.
 class Watchers {
 public:
-    Watchers(Context& context, const store::Queue& queue, const Courier& courier)
-        : context_(context), queue_(queue), courier_(courier) {}
+    // Why a batch's home could not write its last group; empty if it could.
+    using Trouble = std::function<std::string(store::BatchId)>;
+
+    Watchers(Context& context, const store::Queue& queue, Trouble trouble)
+        : context_(context), queue_(queue), trouble_(std::move(trouble)) {}
     ~Watchers();
 
     // Both throw Error.
@@ -28,6 +31,7 @@ private:
     };
     using WatcherId = std::pair<store::BatchId, std::uint64_t>;
 
+    static std::optional<store::BatchId> look(const Watcher& watcher, bool last_chance);
     void park(Watcher watcher, Millis until);
     bool settled(const job::Selector& selector, NodeId asker) const;
     api::Wait::Reply summary(const std::vector<job::Selector>& selectors) const;
@@ -35,7 +39,7 @@ private:
 
     Context& context_;
     const store::Queue& queue_;
-    const Courier& courier_;
+    Trouble trouble_;
     std::map<WatcherId, Watcher> watchers_;
     std::uint64_t serial_ = 0;
 };

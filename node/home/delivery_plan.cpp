@@ -43,12 +43,19 @@ std::uint32_t umask_of(const job::Batch& batch) {
 
 class Planner {
 public:
-    explicit Planner(const DeliveryFacts& facts) : facts_(facts), umask_(umask_of(facts.jobs.batch())) {}
+    explicit Planner(const DeliveryFacts& facts) : facts_(facts), umask_(umask_of(facts.jobs.batch())) {
+        plan.told = facts.told;
+    }
 
     void add(const Parcel& parcel, const store::Manifest* result) {
         const store::Event& event = parcel.event;
+        const bool submitted = event.kind == store::EventKind::submitted;
+        if (submitted) plan.told.submitted = std::max(plan.told.submitted, event.end);
+        if (event.kind == store::EventKind::finished || event.kind == store::EventKind::removed)
+            plan.told.ended.add(event.first, event.end);
         if (result == nullptr && !has_user_log(facts_.jobs.batch())) return;
         for (store::Proc proc = event.first; proc < event.end; ++proc) {
+            if (facts_.told.ended.contains(proc) || (submitted && proc < facts_.told.submitted)) continue;
             const job::Outputs outputs = job::outputs_of(facts_.jobs.ad(event.batch, proc));
             std::vector<std::string> notes;
             if (result != nullptr) {
@@ -75,8 +82,8 @@ private:
             const std::string temporary =
                 fmt::format(".grid-{:x}-{}-{}", static_cast<std::uint32_t>(facts_.home), parcel.event.number,
                             file - result.files.data());
-            plan.pieces.push_back(
-                {*file, fs::path(destination).replace_filename(temporary), parcel.outcome()->files.holders});
+            plan.pieces.push_back({*file, fs::path(destination).replace_filename(temporary),
+                                   parcel.outcome()->files.holders, parcel.event.number});
             plan.pieces.back().file.path = destination;
             plan.pieces.back().file.mode &= ~umask_;
         };

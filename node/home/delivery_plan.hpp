@@ -3,10 +3,18 @@
 #include <map>
 
 #include "node/home/messages.hpp"
+#include "node/ranges.hpp"
 #include "store/pool/roster.hpp"
 #include "store/table.hpp"
 
 namespace grid::node {
+
+// What a batch's owner has been given. A new epoch may run its jobs again, but does not deliver them again.
+struct Told {
+    store::Proc submitted = 0;  // of how many jobs
+    Ranges ended;
+    GRID_FIELDS(submitted, ended)
+};
 
 // What a group of events puts into the user's folders.
 struct DeliveryPlan {
@@ -14,10 +22,12 @@ struct DeliveryPlan {
         store::File file;  // its path is the destination
         std::string temporary;
         std::vector<NodeId> holders;
+        store::EventNumber event = 0;
     };
     std::vector<Piece> pieces;
     std::map<std::string, std::string> user_logs;  // the text for each
     store::Delivered receipt;
+    Told told;  // once this is done
 };
 
 struct DeliveryFacts {
@@ -25,6 +35,7 @@ struct DeliveryFacts {
     const store::Roster& roster;
     NodeId home;
     store::Table& claims;  // which job first returned each undeclared name
+    const Told& told;
 };
 
 // `results` has the manifest of each parcel that has an outcome, by event. Planning a parcel again gives the

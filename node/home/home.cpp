@@ -2,15 +2,11 @@
 
 #include <filesystem>
 
-#include "node/coordinator/requests.hpp"
 #include "store/records.hpp"
 
 namespace grid::node {
 namespace {
 
-constexpr Millis review_period = 10s;
-constexpr std::size_t reviewed_at_once = 2000;
-constexpr std::size_t max_open_batches = 64;
 constexpr std::size_t bytes_per_request = 4 * mib;
 
 std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
@@ -23,7 +19,7 @@ std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs
     std::vector<Step> steps, later;
     std::set<std::string> to_flush, to_flush_later;
     std::size_t bytes = 0;
-    for (const auto& [file, temporary, holders] : plan.pieces) {
+    for (const auto& [file, temporary, holders, event] : plan.pieces) {
         to_flush_later.insert(folder_of(file.path));
         if (file.folder) {
             steps.emplace_back(step::MakeFolder{file.path, file.mode});
@@ -68,78 +64,74 @@ std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs
 
 }  // namespace
 
-struct Home::Submission {
-    User user;
-    job::Batch batch;
-    GRID_FIELDS(user, batch)
-};
-
-struct Home::Open {
-    explicit Open(Submission submission)
-        : user(submission.user), jobs(std::make_shared<job::Batch>(std::move(submission.batch))) {}
-    User user;
-    job::BatchReader jobs;
-};
-
 // A batch's latest group.
 struct Home::Journal {
     store::Delivered receipt;
     std::vector<Step> steps;  // empty once they are done
     store::EventNumber after = 0;
     bool failed = false;  // the user may have removed the temporary files since, so they are written again
-    GRID_FIELDS(receipt, steps, after, failed)
+    store::Epoch epoch;
+    Told told_before, told_after;
+    GRID_FIELDS(receipt, steps, after, failed, epoch, told_before, told_after)
 };
 
 struct Home::Round {
     Deliver group;
-    std::shared_ptr<Open> batch;
+    store::Epoch epoch;
+    std::shared_ptr<Ledger::Open> batch;
     std::function<void(const Error&)> fail;  // only its first call counts
+    Told told;
     std::map<store::EventNumber, ManifestPtr> results;
     DeliveryPlan plan;
     store::Blobs blobs;
     std::size_t awaited = 0;
     std::vector<Step> earlier;  // of a try that failed
+    std::vector<std::pair<store::Proc, std::string>> losses;
+    bool lost_more = false;  // since it was planned
 };
 
-Home::Home(Context& context, Transfer& transfer) : context_(context), transfer_(transfer) {
+Home::Home(Context& context, Transfer& transfer, Ledger& ledger)
+    : context_(context), transfer_(transfer), ledger_(ledger) {
     context.calls.serve<Deliver>([this](NodeId, Deliver group, const Then<store::Delivered>& then) {
         deliver(std::move(group), then);
     });
-    context.timers.every(review_period, [this] { forget_settled(); });
-}
-
-void Home::record(store::BatchId id, const Hash& digest, User user, const job::Batch& batch,
-                  std::function<void()> flushed) {
-    store::save(context_.database, store::key(LocalKey::submission, id, digest), Submission{user, batch});
-    context_.database.flush(std::move(flushed));
-}
-
-std::shared_ptr<Home::Open> Home::open(store::BatchId id, const Hash& digest) {
-    const std::string key = store::key(LocalKey::submission, id, digest);
-    if (const auto known = open_.find(key); known != open_.end()) return known->second;
-    auto submission = store::load<Submission>(context_.database, key);
-    if (!submission)
-        throw Error{fmt::format("its home has no record of batch {}", id), "use `grid logs`", "not_found"};
-    if (open_.size() >= max_open_batches) open_.erase(open_.begin());
-    return open_[key] = std::make_shared<Open>(std::move(*submission));
+    ledger.in_use = [this](store::BatchId id) { return under_way_.contains(id); };
 }
 
 void Home::deliver(Deliver group, const Then<store::Delivered>& then) {
-    const store::BatchId id = group.batch;
     if (group.parcels.empty()) throw Error{"there is nothing to deliver", ""};
-    const auto batch = open(id, group.digest);
-    if (!under_way_.insert_or_assign(id, then).second) return;
+    // A journal that was never flushed must not be acted on.
+    if (context_.storage.state() == DiskState::stalled) {
+        throw Error{
+            fmt::format("{}: {}", context_.view.roster().name_of(context_.self), context_.storage.reason()),
+            "", "system"};
+    }
+    if (!under_way_.insert_or_assign(group.batch, then).second) return;
 
-    const auto fail = [this, id, failed = std::make_shared<bool>()](const Error& error) {
-        if (!std::exchange(*failed, true)) answer(id, error);
+    const auto round = std::make_shared<Round>(Round{std::move(group), context_.view.roster().epoch});
+    round->fail = [this, id = round->group.batch, epoch = round->epoch,
+                   failed = std::make_shared<bool>()](const Error& error) {
+        if (!std::exchange(*failed, true)) answer(id, epoch, error);
     };
-    const auto round = std::make_shared<Round>(Round{std::move(group), batch, fail});
+    ledger_.open(round->group.batch, round->group.digest,
+                 or_fail(round->fail, [this, round](std::shared_ptr<Ledger::Open> batch) {
+                     round->batch = std::move(batch);
+                     resume(round);
+                 }));
+}
+
+void Home::resume(const RoundPtr& round) {
+    const store::BatchId id = round->group.batch;
     auto journal = store::load<Journal>(context_.database, store::key(LocalKey::journal, id));
-    if (journal && journal->receipt.through > round->group.after) {
+    if (journal) round->told = journal->failed ? journal->told_before : journal->told_after;
+    if (journal && journal->epoch != round->epoch) {
+        // Its numbers mean nothing in this epoch, but what it began must be finished.
+        if (!journal->failed && !journal->steps.empty()) return commit(round, std::move(*journal));
+    } else if (journal && journal->receipt.through > round->group.after) {
         if (!journal->failed) return commit(round, std::move(*journal));
         auto& parcels = round->group.parcels;
         if (parcels.back().event.number < journal->receipt.through)
-            return fail({"the group is out of date", "", "busy"});
+            return round->fail({"the group is out of date", "", "busy"});
         std::erase_if(parcels, [&](const Parcel& parcel) {
             return parcel.event.number <= journal->after || parcel.event.number > journal->receipt.through;
         });
@@ -149,42 +141,73 @@ void Home::deliver(Deliver group, const Then<store::Delivered>& then) {
     open_results(round);
 }
 
+// A result that no machine has any more must not keep its batch's others from their owner.
+Then<Done> Home::unless_lost(const RoundPtr& round, store::EventNumber event, const Then<Done>& then) {
+    return [this, round, event, then](const Result<Done>& result) {
+        if (result || result.error().code != files_lost) return then(result);
+        context_.log(
+            fmt::format("a result of batch {} is lost: {}", round->group.batch, result.error().message));
+        write_off(*round, event, result.error());
+        then(Done{});
+    };
+}
+
+void Home::write_off(Round& round, store::EventNumber event, const Error& cause) {
+    Parcel& parcel =
+        *std::ranges::find(round.group.parcels, event, [](const Parcel& each) { return each.event.number; });
+    store::Outcome& outcome = parcel.attempt->outcomes.front();
+    outcome.files = {};
+    outcome.note = fmt::format("its files were lost, so submit it again: {}", cause.message);
+    round.losses.emplace_back(parcel.event.first, outcome.note);
+    round.results[event] = std::make_shared<store::Manifest>();
+    round.lost_more = true;
+}
+
 void Home::open_results(const RoundPtr& round) {
     const Then<Done> one_opened = or_fail(round->fail, [this, round](Done) {
         if (--round->awaited == 0) fetch_files(round);
     });
     round->awaited = 1;  // for this loop itself
     for (const Parcel& parcel : round->group.parcels) {
-        if (parcel.outcome() == nullptr) continue;
+        if (parcel.outcome() == nullptr || round->told.ended.contains(parcel.event.first)) continue;
         ++round->awaited;
-        const auto opened = [round, one_opened, number = parcel.event.number](ManifestPtr manifest) {
-            round->results[number] = std::move(manifest);
-            one_opened(Done{});
+        const Then<Done> done = unless_lost(round, parcel.event.number, one_opened);
+        const auto opened = [round, done, number = parcel.event.number](Result<ManifestPtr> manifest) {
+            if (manifest) round->results[number] = *manifest;
+            done(manifest ? Result<Done>(Done{}) : manifest.error());
         };
-        transfer_.open(parcel.outcome()->files, or_fail(round->fail, opened));
+        transfer_.open(store::FileSet(parcel.outcome()->files), opened);
     }
     one_opened(Done{});
 }
 
 void Home::fetch_files(const RoundPtr& round) {
-    round->plan =
-        plan_delivery(round->group, round->results,
-                      {round->batch->jobs, context_.view.roster(), context_.self, context_.database});
+    round->lost_more = false;
+    round->plan = plan_delivery(
+        round->group, round->results,
+        {round->batch->jobs, context_.view.roster(), context_.self, context_.database, round->told});
+    auto& notes = round->plan.receipt.notes;
+    notes.insert(notes.end(), round->losses.begin(), round->losses.end());
     if (round->plan.pieces.empty() && round->plan.user_logs.empty())
-        return answer(round->group.batch, round->plan.receipt);
+        return answer(round->group.batch, round->epoch, round->plan.receipt);
 
-    std::map<std::vector<NodeId>, std::vector<store::Blob>> by_holders;
+    std::map<std::pair<store::EventNumber, std::vector<NodeId>>, std::vector<store::Blob>> by_result;
     for (const auto& piece : round->plan.pieces) {
-        if (piece.file.blob) by_holders[piece.holders].push_back(*piece.file.blob);
+        if (piece.file.blob) by_result[{piece.event, piece.holders}].push_back(*piece.file.blob);
     }
-    if (by_holders.empty()) return stage(round);
-    round->awaited = by_holders.size();
-    for (const auto& [holders, blobs] : by_holders) {
-        transfer_.fetch(blobs, holders, or_fail(round->fail, [this, round](store::Blobs fetched) {
-                            round->blobs.merge(fetched);
-                            if (--round->awaited == 0) stage(round);
-                        }));
+    const Then<Done> one_fetched = or_fail(round->fail, [this, round](Done) {
+        if (--round->awaited == 0) round->lost_more ? fetch_files(round) : stage(round);
+    });
+    round->awaited = by_result.size() + 1;
+    for (const auto& [result, blobs] : by_result) {
+        transfer_.fetch(
+            blobs, result.second,
+            [round, done = unless_lost(round, result.first, one_fetched)](Result<store::Blobs> fetched) {
+                if (fetched) round->blobs.merge(*fetched);
+                done(fetched ? Result<Done>(Done{}) : fetched.error());
+            });
     }
+    one_fetched(Done{});
 }
 
 void Home::stage(const RoundPtr& round) {
@@ -195,16 +218,18 @@ void Home::stage(const RoundPtr& round) {
     };
     in_background(context_.environment, Threads::deliveries, work,
                   or_fail(round->fail, [this, round](std::vector<Step> steps) {
-                      const Journal journal{round->plan.receipt, std::move(steps), round->group.after};
+                      const Journal journal{round->plan.receipt, std::move(steps), round->group.after, false,
+                                            round->epoch,        round->told,      round->plan.told};
                       store::save(context_.database, store::key(LocalKey::journal, round->group.batch),
                                   journal);
-                      context_.database.flush([this, round, journal] { commit(round, journal); });
+                      context_.storage.flush(
+                          or_fail(round->fail, [this, round, journal](Done) { commit(round, journal); }));
                   }));
 }
 
 void Home::commit(const RoundPtr& round, Journal journal) {
     const store::BatchId id = round->group.batch;
-    if (journal.steps.empty()) return answer(id, journal.receipt);
+    if (journal.steps.empty()) return answer(id, round->epoch, journal.receipt);
     auto work = [&folders = context_.environment.folders(), user = round->batch->user,
                  steps = journal.steps] { return folders.apply(user, steps); };
     auto done = [this, round, id,
@@ -212,38 +237,19 @@ void Home::commit(const RoundPtr& round, Journal journal) {
         kept.failed = !result;
         if (result) kept.steps.clear();
         store::save(context_.database, store::key(LocalKey::journal, id), kept);
-        if (result) return answer(id, kept.receipt);
+        if (result && kept.epoch != round->epoch)
+            return round->fail({"an earlier group came first", "", "busy"});
+        if (result) return answer(id, round->epoch, kept.receipt);
         // Flushed first, or a replay could rename a temporary file that was being written again.
-        context_.database.flush([round, error = result.error()] { round->fail(error); });
+        context_.storage.flush([round, error = result.error()](const Result<Done>&) { round->fail(error); });
     };
     in_background(context_.environment, Threads::deliveries, std::move(work), std::move(done));
 }
 
-void Home::answer(store::BatchId id, const Result<store::Delivered>& result) {
-    under_way_.extract(id).mapped()(result);
-}
-
-void Home::forget_settled() {
-    ReviewPins request;
-    const std::string from = std::exchange(reviewed_, {});
-    context_.database.scan(store::key(LocalKey::submission), from,
-                           [&](std::string_view key, std::string_view) {
-                               if (request.pins.size() == reviewed_at_once) reviewed_ = key;
-                               if (reviewed_.empty())
-                                   request.pins.push_back(store::submission_pin(store::key_number(key, 0)));
-                               return reviewed_.empty();
-                           });
-    if (request.pins.empty()) return;
-    context_.coordinator.ask(request, [this, pins = request.pins](Result<ReviewPins::Reply> reply) {
-        for (std::size_t i = 0; reply && i < std::min(pins.size(), reply->verdicts.size()); ++i) {
-            const store::BatchId id = pins[i].job.batch;
-            if (reply->verdicts[i] != store::Verdict::release || under_way_.contains(id)) continue;
-            std::erase_if(open_, [&](const auto& batch) { return store::key_number(batch.first, 0) == id; });
-            for (const LocalKey kind : {LocalKey::submission, LocalKey::journal, LocalKey::claim}) {
-                store::erase_all(context_.database, store::key(kind, id));
-            }
-        }
-    });
+// Whoever asked last hears it, and may be the coordinator of another epoch.
+void Home::answer(store::BatchId id, store::Epoch epoch, const Result<store::Delivered>& result) {
+    const bool current = epoch == context_.view.roster().epoch;
+    under_way_.extract(id).mapped()(current ? result : Error{"the group is of an earlier epoch", "", "busy"});
 }
 
 }  // namespace grid::node

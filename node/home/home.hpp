@@ -1,7 +1,7 @@
 #pragma once
 
 #include "node/home/delivery_plan.hpp"
-#include "node/home/folders.hpp"
+#include "node/home/ledger.hpp"
 #include "node/transfer/transfer.hpp"
 
 namespace grid::node {
@@ -11,33 +11,27 @@ namespace grid::node {
 // renames; appends; flushes; and only then answers. A replay of the journal repeats nothing.
 class Home {
 public:
-    Home(Context& context, Transfer& transfer);
-
-    // Results go only to the user and the folders that this records.
-    void record(store::BatchId id, const Hash& digest, User user, const job::Batch& batch,
-                std::function<void()> flushed);
+    Home(Context& context, Transfer& transfer, Ledger& ledger);
 
 private:
-    struct Submission;
-    struct Open;
     struct Journal;
     struct Round;
     using RoundPtr = std::shared_ptr<Round>;
 
     void deliver(Deliver group, const Then<store::Delivered>& then);
-    std::shared_ptr<Open> open(store::BatchId id, const Hash& digest);
+    void resume(const RoundPtr& round);
     void open_results(const RoundPtr& round);
     void fetch_files(const RoundPtr& round);
     void stage(const RoundPtr& round);
     void commit(const RoundPtr& round, Journal journal);
-    void answer(store::BatchId id, const Result<store::Delivered>& result);
-    void forget_settled();
+    void answer(store::BatchId id, store::Epoch epoch, const Result<store::Delivered>& result);
+    static void write_off(Round& round, store::EventNumber event, const Error& cause);
+    Then<Done> unless_lost(const RoundPtr& round, store::EventNumber event, const Then<Done>& then);
 
     Context& context_;
     Transfer& transfer_;
-    std::map<std::string, std::shared_ptr<Open>> open_;  // by database key
+    Ledger& ledger_;
     std::map<store::BatchId, Then<store::Delivered>> under_way_;
-    std::string reviewed_;  // the key from which the coordinator is asked next
 };
 
 }  // namespace grid::node

@@ -9,6 +9,7 @@ namespace grid::node {
 struct Client {
     User user;
     store::Caller caller;
+    bool trusted = false;  // root, or the node's own user
 };
 
 }  // namespace grid::node

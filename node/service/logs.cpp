@@ -11,19 +11,21 @@ constexpr Millis worker_timeout = 5s;
 
 class LogRead : public std::enable_shared_from_this<LogRead> {
 public:
-    LogRead(Context& context, Transfer& transfer, const store::Caller& caller, const api::Logs& request,
-            Then<api::Logs::Reply> then)
+    LogRead(Context& context, Queries& queries, Transfer& transfer, const store::Caller& caller,
+            const api::Logs& request, Then<api::Logs::Reply> then)
         : context_(context),
+          queries_(queries),
           transfer_(transfer),
           request_(request),
           locate_{caller, job::Selector::parse(request.id), request.attempt},
           then_(std::move(then)) {}
 
     void locate() {
-        context_.coordinator.ask(locate_,
-                                 or_fail(then_, [self = shared_from_this()](const Locate::Reply& place) {
-                                     self->located(place);
-                                 }));
+        queries_.ask(locate_, then_,
+                     [self = shared_from_this()](const Locate::Reply& place, std::string warning) {
+                         self->warning_ = std::move(warning);
+                         self->located(place);
+                     });
     }
 
 private:
@@ -49,6 +51,10 @@ private:
     }
 
     void await_change(const Locate::Reply& place) {
+        // Nothing changes without a majority.
+        if (!warning_.empty())
+            return request_.follow ? then_(context_.view.unavailable())
+                                   : answer(place.attempt->ordinal, {}, false);
         locate_.seen = place.stage();
         locate_.park = park;
         locate();
@@ -92,25 +98,27 @@ private:
 
     void answer(std::uint32_t ordinal, std::string data, bool end) const {
         const std::uint64_t next = request_.offset + data.size();
-        then_(api::Logs::Reply{std::move(data), next, end, ordinal});
+        then_(api::Logs::Reply{std::move(data), next, end, ordinal, warning_});
     }
 
     Context& context_;
+    Queries& queries_;
     Transfer& transfer_;
     api::Logs request_;
     Locate locate_;
     Then<api::Logs::Reply> then_;
+    std::string warning_;
 };
 
 }  // namespace
 
-void read_logs(Context& context, Transfer& transfer, const store::Caller& caller, const api::Logs& request,
-               const Then<api::Logs::Reply>& then) {
+void read_logs(Context& context, Queries& queries, Transfer& transfer, const store::Caller& caller,
+               const api::Logs& request, const Then<api::Logs::Reply>& then) {
     if (request.stream != store::result_stdout && request.stream != store::result_stderr) {
         throw Error{fmt::format("there is no stream \"{}\"", printable(request.stream.substr(0, 80))),
                     "ask for stdout or stderr"};
     }
-    std::make_shared<LogRead>(context, transfer, caller, request, then)->locate();
+    std::make_shared<LogRead>(context, queries, transfer, caller, request, then)->locate();
 }
 
 }  // namespace grid::node

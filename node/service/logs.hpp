@@ -1,13 +1,13 @@
 #pragma once
 
+#include "node/service/queries.hpp"
 #include "node/transfer/transfer.hpp"
-#include "store/queue/model.hpp"
 
 namespace grid::node {
 
 // A page of a job's stdout or stderr: from its worker while it runs, and from its result afterwards. Throws
 // Error.
-void read_logs(Context& context, Transfer& transfer, const store::Caller& caller, const api::Logs& request,
-               const Then<api::Logs::Reply>& then);
+void read_logs(Context& context, Queries& queries, Transfer& transfer, const store::Caller& caller,
+               const api::Logs& request, const Then<api::Logs::Reply>& then);
 
 }  // namespace grid::node

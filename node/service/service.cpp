@@ -4,6 +4,7 @@
 
 #include "job/eval.hpp"
 #include "node/api/wire.hpp"
+#include "node/service/health.hpp"
 #include "node/service/logs.hpp"
 #include "node/settings.hpp"
 
@@ -94,15 +95,18 @@ void Service::handle(User user, const std::string& name, bool trusted, std::stri
         const auto op = document.root().find("op");
         if (!op) codec::malformed("it has no \"op\"");
         const Client client{
-            user, {name, trusted || std::ranges::count(context_.view.roster().settings.admins, name) > 0}};
+            user,
+            {name, trusted || std::ranges::count(context_.view.roster().settings.admins, name) > 0},
+            trusted};
         const auto dispatch_any = [&]<class... Request>() {
             if ((dispatch<Request>(op->text(), document.root(), client, then) || ...)) return;
             throw Error{fmt::format("there is no op \"{}\"", printable(op->text().substr(0, 80))),
                         "use one of " + join({std::string(Request::op)...}, ", ")};
         };
         using namespace api;
-        dispatch_any.operator()<Status, Invite, Config, Reserve, Upload, Submit, Jobs, History, Wait, Logs,
-                                Remove, Hold, Release, Events, Eval>();
+        dispatch_any.
+        operator()<Status, Invite, Config, Reserve, Upload, Submit, Jobs, History, Wait, Logs, Remove, Hold,
+                   Release, Events, Eval, Fetch, Collect, RemoveNode, Recover, Backup, Restore>();
     } catch (const Error& error) {
         then(error);
     }
@@ -117,6 +121,7 @@ void Service::status(const Then<api::Status::Reply>& then) {
             if (!reply.coordinator) reply.nodes.push_back(view.status_of(member.first));
         }
         reply.node = view.roster().name_of(context_.self);
+        add_health(reply, view);
         std::ranges::sort(reply.nodes, {}, &api::NodeStatus::name);
         then(std::move(reply));
     };
@@ -143,9 +148,10 @@ void Service::on(const Client& client, const api::Invite& request, const Then<ap
 
 void Service::on(const Client& client, const api::Config& request, const Then<api::Config::Reply>& then) {
     const auto show = [this, then](const Propose::Reply&) {
-        context_.coordinator.ask(GetSettings{}, or_fail(then, [then](const store::PoolSettings& settings) {
-                                     then(api::Config::Reply{settings.shown()});
-                                 }));
+        queries_.ask(GetSettings{}, then,
+                     [then](const store::PoolSettings& settings, const std::string& warning) {
+                         then(api::Config::Reply{settings.shown(), warning});
+                     });
     };
     if (request.set.empty()) return show({});
     require_admin(client, "change the pool's settings");
@@ -154,8 +160,38 @@ void Service::on(const Client& client, const api::Config& request, const Then<ap
     context_.coordinator.ask(Propose{store::Configure{request.set}}, or_fail(then, show));
 }
 
+void Service::on(const Client& client, const api::RemoveNode& request,
+                 const Then<api::RemoveNode::Reply>& then) {
+    require_admin(client, "remove machines");
+    context_.coordinator.ask(Dismiss{request}, then);
+}
+
+void Service::on(const Client& client, api::Recover request, const Then<api::Recover::Reply>& then) {
+    require_admin(client, "recover the pool");
+    recovery_.recover(request.confirm, then);
+}
+
+void Service::on(const Client& client, const api::Backup& request, const Then<api::Backup::Reply>& then) {
+    require_admin(client, "back up the pool");
+    backups_.backup(request, then);
+}
+
+// A backup names the users and folders that this machine will write to.
+void Service::on(const Client& client, api::Restore request, const Then<api::Restore::Reply>& then) {
+    if (!client.trusted) throw Error{client.caller.name + " may not restore the pool", "use sudo", "denied"};
+    backups_.restore(std::move(request), then);
+}
+
+void Service::on(const Client& client, const api::Fetch& request, const Then<api::Fetch::Reply>& then) {
+    fetches_.fetch(client.caller, request, then);
+}
+
+void Service::on(const Client& client, const api::Collect& request, const Then<api::Collect::Reply>& then) {
+    fetches_.collect(client.caller, request, then);
+}
+
 void Service::on(const Client& client, const api::Reserve& request, const Then<api::Reserve::Reply>& then) {
-    submissions_.reserve(client, request.key,
+    submissions_.reserve(client, request.key, 0,
                          or_fail(then, [then](job::BatchId id) { then(api::Reserve::Reply{id}); }));
 }
 
@@ -168,27 +204,31 @@ void Service::on(const Client& client, api::Submit request, const Then<api::Subm
 }
 
 void Service::on(const Client& client, const api::Jobs& request, const Then<api::JobPage>& then) {
-    context_.coordinator.ask(
-        ListJobs{client.caller, selectors_of(request.ids), false, request.all_users, 0, request.after}, then);
+    list({client.caller, selectors_of(request.ids), false, request.all_users, 0, request.after}, then);
+}
+
+void Service::list(const ListJobs& request, const Then<api::JobPage>& then) {
+    queries_.ask(request, then, [then](api::JobPage page, std::string warning) {
+        page.warning = std::move(warning);
+        then(std::move(page));
+    });
 }
 
 void Service::on(const Client& client, const api::History& request, const Then<api::JobPage>& then) {
-    context_.coordinator.ask(ListJobs{client.caller, selectors_of(request.ids), true, request.all_users,
-                                      request.limit, request.after},
-                             then);
+    list({client.caller, selectors_of(request.ids), true, request.all_users, request.limit, request.after},
+         then);
 }
 
 void Service::on(const Client& client, const api::Wait& request, const Then<api::Wait::Reply>& then) {
     const std::vector<job::Selector> jobs = selectors_of(request.ids);
     if (jobs.empty()) throw Error{"there is nothing to wait for", R"(name some jobs, as in "ids": ["7"])"};
     const Millis timeout = request.timeout ? from_seconds(*request.timeout, "timeout") : default_wait;
-    const auto add_ads = [this, then, list = ListJobs{client.caller, jobs}](api::Wait::Reply reply) {
-        context_.coordinator.ask(list,
-                                 or_fail(then, [then, reply = std::move(reply)](api::JobPage page) mutable {
-                                     reply.jobs = std::move(page.jobs);
-                                     reply.next = std::move(page.next);
-                                     then(std::move(reply));
-                                 }));
+    const auto add_ads = [this, then, named = ListJobs{client.caller, jobs}](api::Wait::Reply reply) {
+        list(named, or_fail(then, [then, reply = std::move(reply)](api::JobPage page) mutable {
+                 reply.jobs = std::move(page.jobs);
+                 reply.next = std::move(page.next);
+                 then(std::move(reply));
+             }));
     };
     await(jobs, context_.now(), timeout, request.ads ? Then<api::Wait::Reply>(or_fail(then, add_ads)) : then);
 }
@@ -196,19 +236,21 @@ void Service::on(const Client& client, const api::Wait& request, const Then<api:
 void Service::await(const std::vector<job::Selector>& jobs, Millis since, Millis timeout,
                     const Then<api::Wait::Reply>& then) {
     const auto left = [this, since, timeout] { return since + timeout - context_.now(); };
-    const auto answered = [this, jobs, since, timeout, left, then](Await::Reply reply) {
+    const auto answered = [this, jobs, since, timeout, left, then](Await::Reply reply,
+                                                                   const std::string& warning) {
+        if (reply) reply->warning = warning;
         if (reply) return then(std::move(*reply));
+        if (!warning.empty()) throw context_.view.unavailable();
         if (left() > 0ms) return await(jobs, since, timeout, then);
         throw Error{fmt::format("the jobs have not ended after {}", format_duration(timeout)),
                     "wait longer; `grid jobs` says what they are doing", "timeout"};
     };
-    context_.coordinator.ask(Await{jobs, std::clamp<Millis>(left(), 0ms, wait_slice)},
-                             or_fail(then, answered),
-                             std::clamp<Millis>(left(), status_patience, CoordinatorLink::usual_patience));
+    queries_.ask(Await{jobs, std::clamp<Millis>(left(), 0ms, wait_slice)}, then, answered,
+                 std::clamp<Millis>(left(), status_patience, CoordinatorLink::usual_patience));
 }
 
 void Service::on(const Client& client, const api::Logs& request, const Then<api::Logs::Reply>& then) {
-    read_logs(context_, transfer_, client.caller, request, then);
+    read_logs(context_, queries_, transfer_, client.caller, request, then);
 }
 
 void Service::on(const Client& client, const api::Remove& request, const Then<api::JobAction::Reply>& then) {
@@ -241,17 +283,18 @@ void Service::act(const Client& client, store::Verb verb, std::string_view op, c
 }
 
 void Service::on(const Client& /*client*/, api::Events request, const Then<api::Events::Reply>& then) {
-    context_.coordinator.ask(
-        GetEvents{request.after}, or_fail(then, [then](const std::vector<store::Event>& events) {
+    queries_.ask(
+        GetEvents{request.after}, then,
+        [then](const std::vector<store::Event>& events, const std::string& warning) {
             constexpr std::array kinds{"submitted", "started",  "requeued", "finished",
                                        "held",      "released", "removed"};
-            api::Events::Reply reply;
+            api::Events::Reply reply{.warning = warning};
             for (const store::Event& event : events) {
                 reply.events.push_back({event.number, kinds.at(static_cast<std::size_t>(event.kind)),
                                         event.time / 1s, event.batch, event.first, event.end - event.first});
             }
             then(std::move(reply));
-        }));
+        });
 }
 
 void Service::on(const Client& /*client*/, const api::Eval& request, const Then<api::Eval::Reply>& then) {

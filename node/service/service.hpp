@@ -1,6 +1,8 @@
 #pragma once
 
-#include "node/coordinator/requests.hpp"
+#include "node/recovery/backups.hpp"
+#include "node/recovery/recovery.hpp"
+#include "node/service/fetch.hpp"
 #include "node/service/submissions.hpp"
 
 namespace grid::node {
@@ -8,8 +10,15 @@ namespace grid::node {
 // Answers the API.
 class Service {
 public:
-    Service(Context& context, Transfer& transfer, Submissions& submissions)
-        : context_(context), transfer_(transfer), submissions_(submissions) {}
+    Service(Context& context, Queries& queries, Transfer& transfer, Submissions& submissions,
+            Recovery& recovery, Backups& backups)
+        : context_(context),
+          queries_(queries),
+          transfer_(transfer),
+          submissions_(submissions),
+          recovery_(recovery),
+          backups_(backups),
+          fetches_(context, queries, transfer) {}
 
     // `reply` gets exactly one answer, whatever the request holds. `trusted` is root or the node's own user.
     void handle(User user, const std::string& name, bool trusted, std::string_view request,
@@ -24,6 +33,12 @@ private:
     void on(const Client& client, api::Status request, const Then<api::Status::Reply>& then);
     void on(const Client& client, const api::Invite& request, const Then<api::Invite::Reply>& then);
     void on(const Client& client, const api::Config& request, const Then<api::Config::Reply>& then);
+    void on(const Client& client, const api::RemoveNode& request, const Then<api::RemoveNode::Reply>& then);
+    void on(const Client& client, api::Recover request, const Then<api::Recover::Reply>& then);
+    void on(const Client& client, const api::Backup& request, const Then<api::Backup::Reply>& then);
+    void on(const Client& client, api::Restore request, const Then<api::Restore::Reply>& then);
+    void on(const Client& client, const api::Fetch& request, const Then<api::Fetch::Reply>& then);
+    void on(const Client& client, const api::Collect& request, const Then<api::Collect::Reply>& then);
     void on(const Client& client, const api::Reserve& request, const Then<api::Reserve::Reply>& then);
     void on(const Client& client, api::Upload request, const Then<Done>& then);
     void on(const Client& client, api::Submit request, const Then<api::Submit::Reply>& then);
@@ -37,14 +52,19 @@ private:
     void on(const Client& client, api::Events request, const Then<api::Events::Reply>& then);
     void on(const Client& client, const api::Eval& request, const Then<api::Eval::Reply>& then);
 
+    void list(const ListJobs& request, const Then<api::JobPage>& then);
     void await(const std::vector<job::Selector>& jobs, Millis since, Millis timeout,
                const Then<api::Wait::Reply>& then);
     void act(const Client& client, store::Verb verb, std::string_view op, const api::JobAction& request,
              const Then<api::JobAction::Reply>& then);
 
     Context& context_;
+    Queries& queries_;
     Transfer& transfer_;
     Submissions& submissions_;
+    Recovery& recovery_;
+    Backups& backups_;
+    Fetches fetches_;
     std::size_t unanswered_ = 0;
     std::size_t unanswered_bytes_ = 0;
 };

@@ -11,6 +11,7 @@ constexpr std::size_t max_key_bytes = 256;
 constexpr std::size_t max_input_files = 1'000'000;
 constexpr std::size_t max_open_uploads = 256;
 constexpr Millis upload_kept_for = 10min;
+constexpr Millis resubmit_period = 1s;
 constexpr std::size_t part_bytes = 256 * kib;
 static_assert(part_bytes < max_proposal_bytes);
 
@@ -75,10 +76,14 @@ struct Submissions::Draft {
     store::NewFiles inputs;
     std::string encoded;  // the description
     Hash digest{};
+    store::Epoch epoch;  // that first gave it a number
+    bool again = false;  // an earlier epoch had it
+    bool first_record = false;
 };
 
-Submissions::Submissions(Context& context, BlobCache& cache, Keeper& keeper, Home& home)
-    : context_(context), cache_(cache), keeper_(keeper), home_(home) {
+Submissions::Submissions(Context& context, BlobCache& cache, Keeper& keeper, Ledger& ledger)
+    : context_(context), cache_(cache), keeper_(keeper), ledger_(ledger) {
+    context.timers.every(resubmit_period, [this] { resubmit_next(); });
     context.timers.every(upload_kept_for / 10, [this] {
         std::erase_if(uploads_, [&](const auto& upload) {
             return context_.now() - upload.second->touched_at > upload_kept_for;
@@ -105,9 +110,10 @@ void Submissions::check_submitter(const Client& client, const std::string& key) 
     }
 }
 
-void Submissions::reserve(const Client& client, const std::string& key, const Then<job::BatchId>& then) {
+void Submissions::reserve(const Client& client, const std::string& key, std::uint64_t bytes,
+                          const Then<job::BatchId>& then) {
     check_submitter(client, key);
-    context_.coordinator.ask(Propose{store::Reserve{client.caller.name, key}},
+    context_.coordinator.ask(Propose{store::Reserve{client.caller.name, key, bytes}},
                              or_fail(then, [then](const Propose::Reply& reply) { then(reply.answer); }));
 }
 
@@ -161,19 +167,64 @@ void Submissions::submit(const Client& client, api::Submit request, const Then<a
     };
     const auto numbered = or_fail(then, [this, draft](job::BatchId id) {
         draft->reply.cluster = id;
+        draft->epoch = context_.view.roster().epoch;
         describe(draft);
     });
     in_background(context_.environment, Threads::files, check, or_fail(then, [this, draft, numbered](Done) {
-                      reserve(draft->client, draft->request.key, numbered);
+                      reserve(draft->client, draft->request.key, draft->inputs.bytes, numbered);
                   }));
 }
 
+// One at a time, and in order, each batch that was submitted here in an earlier epoch.
+void Submissions::resubmit_next() {
+    if (resubmitting_) return;
+    auto entry = ledger_.next_outdated();
+    if (!entry || under_way_.contains(entry->id)) return;
+    resubmitting_ = true;
+    const Then<Done> done = [this, id = entry->id, digest = entry->digest,
+                             epoch = context_.view.roster().epoch](const Result<Done>& result) {
+        resubmitting_ = false;
+        if (result) {
+            ledger_.confirm(id, digest, epoch);
+            return void(context_.timers.after({}, [this] { resubmit_next(); }));
+        }
+        if (result.error().code != "unavailable")
+            context_.log(fmt::format("cannot submit batch {} again: {}", id, result.error().message));
+    };
+    const store::Reclaim reclaim{{entry->submission.owner, entry->submission.key}, entry->id};
+    context_.coordinator.ask(
+        Propose{reclaim},
+        or_fail(done, [this, done, lost = std::move(*entry)](const Propose::Reply& reply) mutable {
+            reply.answer == 0 ? done(Done{}) : resubmit(std::move(lost), reply.answer, done);
+        }));
+}
+
+void Submissions::resubmit(Ledger::Entry entry, job::BatchId id, const Then<Done>& then) {
+    context_.log(fmt::format("the recovered pool lacks batch {}; submitting it again as {}", entry.id, id));
+    Ledger::Submission& old = entry.submission;
+    describe(std::make_shared<Draft>(
+        Draft{.client = {old.user, {old.owner}},
+              .request = {.key = old.key},
+              .then = or_fail(then, [then](const api::Submit::Reply&) { then(Done{}); }),
+              .delivers = old.delivers,
+              .reply = {.cluster = id},
+              .description = {std::move(old.batch)},
+              .inputs = {.set = std::move(old.inputs), .bytes = old.input_bytes},
+              .epoch = old.epoch,
+              .again = true}));
+}
+
 void Submissions::describe(const DraftPtr& draft) {
+    draft->then = [this, then = std::move(draft->then),
+                   entry = under_way_.insert(draft->reply.cluster)](Result<api::Submit::Reply> reply) {
+        under_way_.erase(entry);
+        then(std::move(reply));
+    };
     const auto work = [draft] {
         draft->description = job::describe(std::move(draft->description.batch), draft->reply.cluster,
                                            draft->client.caller.name);
         draft->encoded = encode(draft->description);
-        draft->digest = hash_of(draft->encoded + encode(draft->inputs.set));
+        draft->digest = digest_of(draft->encoded, draft->inputs.set);
         return Done{};
     };
     in_background(context_.environment, Threads::files, work,
@@ -187,12 +238,20 @@ void Submissions::make_safe(const DraftPtr& draft) {
             draft->reply.warnings.emplace_back(
                 "no other machine is up to keep a second copy of the inputs; one is made when there is");
         }
-        draft->inputs = {std::move(set)};
-        if (!draft->delivers) return propose(draft, 0);
-        home_.record(id, draft->digest, draft->client.user, draft->description.batch,
-                     [this, draft] { propose(draft, 0); });
+        draft->inputs = {.set = std::move(set), .bytes = draft->inputs.bytes};
+        const Client& client = draft->client;
+        draft->first_record = ledger_.record(
+            id, draft->digest,
+            {client.user, std::move(draft->description.batch), client.caller.name, draft->request.key,
+             draft->inputs.set, draft->inputs.bytes, draft->delivers, draft->epoch});
+        context_.storage.flush(or_fail(draft->then, [this, draft](Done) { propose(draft, 0); }));
     };
-    keeper_.secure(store::submission_pin(id), draft->inputs.set, no_node, or_fail(draft->then, secured));
+    const auto safe = [draft, next = or_fail(draft->then, secured)](Result<store::FileSet> set) mutable {
+        // Its jobs are then held, which tells their owner more than a batch that has vanished.
+        const bool lost = draft->again && !set && set.error().code == files_lost;
+        next(lost ? Result(draft->inputs.set) : std::move(set));
+    };
+    keeper_.secure(store::submission_pin(id), draft->inputs.set, no_node, safe);
 }
 
 void Submissions::propose(const DraftPtr& draft, std::uint32_t part) {
@@ -203,7 +262,12 @@ void Submissions::propose(const DraftPtr& draft, std::uint32_t part) {
             Propose{stage},
             or_fail(draft->then, [this, draft, part](const Propose::Reply&) { propose(draft, part + 1); }));
     }
-    const auto failed = [draft](Error error) {
+    const auto failed = [this, draft](Error error) {
+        if (error.code == "not_found" && draft->epoch != context_.view.roster().epoch)
+            error = {"the pool was recovered while the batch was submitted", "wait a moment", "unavailable"};
+        // What was refused is not submitted again after a recovery.
+        if (error.code != "unavailable" && draft->first_record && !draft->again)
+            ledger_.drop(draft->reply.cluster, draft->digest);
         if (error.code == "unavailable") {
             error.cure += fmt::format(
                 "; batch {0} may have been accepted all the same, so check `grid jobs {0}` before you submit "
@@ -212,8 +276,13 @@ void Submissions::propose(const DraftPtr& draft, std::uint32_t part) {
         }
         draft->then(std::move(error));
     };
-    context_.coordinator.ask(Propose{store::Accept{stage, context_.self, draft->delivers, draft->inputs.set}},
-                             or_fail(failed, [draft](const Propose::Reply& accepted) {
+    const store::Accept accept{stage,
+                               context_.self,
+                               draft->delivers,
+                               draft->inputs.set,
+                               draft->inputs.bytes,
+                               ledger_.seal(stage.batch, draft->digest, draft->client.user)};
+    context_.coordinator.ask(Propose{accept}, or_fail(failed, [draft](const Propose::Reply& accepted) {
                                  draft->reply.jobs = static_cast<job::Proc>(accepted.answer);
                                  if (!accepted.warning.empty())
                                      draft->reply.warnings.push_back(accepted.warning);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "node/home/home.hpp"
+#include "node/home/ledger.hpp"
 #include "node/service/client.hpp"
 #include "node/transfer/keeper.hpp"
 
@@ -9,9 +9,10 @@ namespace grid::node {
 // Takes a batch from its first uploaded byte to its acceptance. Each function may throw Error.
 class Submissions {
 public:
-    Submissions(Context& context, BlobCache& cache, Keeper& keeper, Home& home);
+    Submissions(Context& context, BlobCache& cache, Keeper& keeper, Ledger& ledger);
 
-    void reserve(const Client& client, const std::string& key, const Then<job::BatchId>& then);
+    void reserve(const Client& client, const std::string& key, std::uint64_t bytes,
+                 const Then<job::BatchId>& then);
     void upload(const Client& client, api::Upload request, const Then<Done>& then);
     void submit(const Client& client, api::Submit request, const Then<api::Submit::Reply>& then);
 
@@ -23,6 +24,8 @@ private:
 
     void check_submitter(const Client& client, const std::string& key) const;
     std::shared_ptr<Upload> take_upload(const UploadId& id, std::uint64_t parts);
+    void resubmit_next();
+    void resubmit(Ledger::Entry entry, job::BatchId id, const Then<Done>& then);
     void describe(const DraftPtr& draft);
     void make_safe(const DraftPtr& draft);
     void propose(const DraftPtr& draft, std::uint32_t part);
@@ -30,7 +33,9 @@ private:
     Context& context_;
     BlobCache& cache_;
     Keeper& keeper_;
-    Home& home_;
+    Ledger& ledger_;
+    std::multiset<job::BatchId> under_way_;  // between their numbering and their answer
+    bool resubmitting_ = false;
     std::map<UploadId, std::shared_ptr<Upload>> uploads_;
 };
 

@@ -18,7 +18,7 @@ struct Stored {
 
 }  // namespace
 
-BlobCache::BlobCache(Context& context, std::uint64_t limit_bytes)
+BlobCache::BlobCache(Context& context, std::uint64_t limit_bytes, bool salvage)
     : context_(context), limit_bytes_(limit_bytes) {
     store::BlobFiles& files = context.environment.blob_files();
     std::map<store::FileNumber, store::BlobHandle> present;
@@ -27,8 +27,8 @@ BlobCache::BlobCache(Context& context, std::uint64_t limit_bytes)
     std::vector<std::string> stale;
     store::each<Stored>(
         context.database, store::key(LocalKey::blob), {}, [&](std::string_view key, const Stored& blob) {
-            if (const auto file = present.find(blob.file); file != present.end()) {
-                cached_[blob.id] = {.file = file->second, .size = blob.size, .flushed = true};
+            if (const auto file = present.extract(blob.file)) {
+                cached_[blob.id] = {.file = file.mapped(), .size = blob.size, .flushed = true};
             } else {
                 files.own(blob.file);  // retires its number, in case the erasure below is lost
                 stale.emplace_back(key);
@@ -37,6 +37,13 @@ BlobCache::BlobCache(Context& context, std::uint64_t limit_bytes)
         });
     for (const auto& key : stale) context.database.erase(key);
     context.timers.every(tidy_period, [this] { tidy(); });
+    if (!salvage) return;
+    std::vector<store::BlobHandle> unlisted;
+    unlisted.reserve(present.size());
+    for (const auto& file : present) unlisted.push_back(file.second);
+    salvaging_.emplace();
+    context.timers.after({},
+                         [this, unlisted] { this->salvage(unlisted, context_.now() + unreadable_for_good); });
 }
 
 store::BlobHandle BlobCache::find(const Hash& id) {
@@ -48,7 +55,11 @@ store::BlobHandle BlobCache::find(const Hash& id) {
 
 store::BlobHandle BlobCache::adopt(const store::NewBlob& blob) {
     const Hash id = blob.blob.id();
-    cached_.try_emplace(id, Cached{blob.file, blob.blob.size});
+    const auto [entry, is_new] = cached_.try_emplace(id, Cached{blob.file, blob.blob.size});
+    if (is_new) {
+        entry->second.stamp = context_.environment.blob_files().stamp(*blob.file);
+        entry->second.hashed_at = entry->second.checked_at = context_.now();
+    }
     return find(id);
 }
 
@@ -59,7 +70,10 @@ store::Blobs BlobCache::adopt(const std::vector<store::NewBlob>& blobs) {
 }
 
 void BlobCache::make_durable(store::Blobs blobs, Then<Done> then) {
-    std::erase_if(blobs, [&](const auto& blob) { return cached_.at(blob.first).flushed; });
+    std::erase_if(blobs, [&](const auto& blob) {
+        const auto found = cached_.find(blob.first);
+        return found != cached_.end() && found->second.file == blob.second && found->second.flushed;
+    });
     if (blobs.empty()) return then(Done{});
     next_.blobs.merge(blobs);
     next_.waiters.push_back(std::move(then));
@@ -79,9 +93,11 @@ void BlobCache::flush_group() {
     };
     in_background(context_.environment, Threads::files, flush, [this, group](const Result<Done>& result) {
         for (const auto& [id, file] : result ? group->blobs : store::Blobs{}) {
-            Cached& blob = cached_.at(id);
-            blob.flushed = true;
-            store::save(context_.database, store::key(LocalKey::blob, id), Stored{id, *file, blob.size});
+            const auto blob = cached_.find(id);
+            if (blob == cached_.end() || blob->second.file != file) continue;  // it was damaged
+            blob->second.flushed = true;
+            store::save(context_.database, store::key(LocalKey::blob, id),
+                        Stored{id, *file, blob->second.size});
         }
         flushing_ = false;
         flush_group();
@@ -91,6 +107,7 @@ void BlobCache::flush_group() {
 
 void BlobCache::tidy() {
     evict();
+    scrub();
     store::Blobs unflushed;
     for (const auto& [id, blob] : cached_) {
         if (!blob.flushed) unflushed[id] = blob.file;
@@ -116,7 +133,8 @@ void BlobCache::evict() {
         unused.push_back(blob);
         bytes += blob->second.size;
     }
-    const auto within_limits = [&] { return bytes <= limit_bytes_ && unused.size() <= max_cached_blobs; };
+    const std::uint64_t limit = context_.storage.state() == DiskState::sound ? limit_bytes_ : 0;
+    const auto within_limits = [&] { return bytes <= limit && unused.size() <= max_cached_blobs; };
     if (within_limits()) return;
     std::ranges::sort(unused, std::greater{}, [](auto blob) { return blob->second.last_use; });
     for (; !within_limits(); unused.pop_back()) {

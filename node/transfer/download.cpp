@@ -76,7 +76,8 @@ void Download::stored(Ask ask, const Progress& theirs) {
 void Download::absent(Ask ask, const Progress& theirs, Millis now) {
     Source& source = answered(ask);
     source.progress = theirs;
-    source.strikes += theirs.chunks.empty() ? strikes_to_drop : 1;
+    source.denied = theirs.chunks.empty();
+    source.strikes += source.denied ? strikes_to_drop : 1;
     source.rest_until = now + rest;
     asked_[ask.chunk] = false;
 }
@@ -93,6 +94,11 @@ Download::Source& Download::answered(Ask ask) {
     --source.in_flight;
     --in_flight_;
     return source;
+}
+
+bool Download::denied_by(NodeId node) const {
+    return std::ranges::any_of(sources_,
+                               [&](const Source& source) { return source.node == node && source.denied; });
 }
 
 bool Download::hopeless() const {

@@ -38,6 +38,8 @@ public:
 
     bool complete() const { return missing_ == 0; }
     bool hopeless() const;
+    // It answered that it has none of the blob.
+    bool denied_by(NodeId node) const;
     const std::vector<bool>& chunks() const { return have_; }
 
 private:
@@ -46,6 +48,7 @@ private:
         Progress progress;
         int in_flight = 0;
         int strikes = 0;
+        bool denied = false;
         Millis rest_until = Millis::min();
     };
 

@@ -29,8 +29,15 @@ struct Transfer::GetChunk {
     using Reply = Chunk;
 };
 
+struct Transfer::Damaged {
+    static constexpr std::string_view kind = "damaged";
+    Hash blob{};
+    GRID_FIELDS(blob)
+};
+
 // One call of fetch().
 struct Transfer::Wish {
+    std::vector<NodeId> holders;
     store::Blobs blobs;
     std::size_t missing = 0;
     Then<store::Blobs> then;  // empty once called
@@ -40,15 +47,30 @@ Transfer::Transfer(Context& context, BlobCache& cache) : context_(context), cach
     context.calls.serve<GetChunk>(
         [this](NodeId from, const GetChunk& request, const Then<Chunk>& then) { serve(from, request, then); },
         gossip::Lane::bulk);
+    context.calls.listen<Damaged>([this](NodeId, const Damaged& note) { cache_.suspect(note.blob); });
 }
 
 void Transfer::fetch(const std::vector<store::Blob>& blobs, const std::vector<NodeId>& holders,
-                     Then<store::Blobs> then) {
-    std::vector<NodeId> sources = holders;
-    std::erase_if(sources, [&](NodeId node) { return node == context_.self || !context_.view.alive(node); });
-    if (sources.empty()) sources = holders;  // gossip may be wrong
+                     const Then<store::Blobs>& then) {
+    std::vector<Hash> ids;
+    ids.reserve(blobs.size());
+    for (const store::Blob& blob : blobs) ids.push_back(blob.id());
+    cache_.check(ids, [this, blobs, holders, then](const Result<Done>& checked) {
+        checked ? fetch_absent(blobs, holders, then) : then(checked.error());
+    });
+}
 
-    const auto wish = std::make_shared<Wish>();
+void Transfer::fetch_absent(const std::vector<store::Blob>& blobs, const std::vector<NodeId>& holders,
+                            Then<store::Blobs> then) {
+    // Those that seem to be down are asked only if all are, since gossip may be wrong.
+    std::vector<NodeId> sources = holders;
+    std::erase_if(sources, [&](NodeId node) {
+        return node == context_.self || context_.view.roster().has_departed(node);
+    });
+    const auto alive = [&](NodeId node) { return context_.view.alive(node); };
+    if (std::ranges::any_of(sources, alive)) std::erase_if(sources, std::not_fn(alive));
+
+    const auto wish = std::make_shared<Wish>(Wish{holders});
     for (const store::Blob& blob : blobs) {
         if (blob.size == 0 || blob.chunks.size() != (blob.size - 1) / store::chunk_bytes + 1) {
             return then(Error{"a manifest is damaged", "submit the job again"});
@@ -154,6 +176,7 @@ void Transfer::store_chunk(const std::shared_ptr<Incoming>& incoming, Download::
             incoming->plan.stored(ask, progress);
         } else {
             context_.log(context_.view.roster().name_of(ask.from) + " sent a damaged chunk; asking again");
+            context_.calls.tell(ask.from, Damaged{incoming->id});
             incoming->plan.failed(ask, context_.now());
         }
         credit_returned();
@@ -172,13 +195,25 @@ void Transfer::conclude(const Incoming& incoming) {
         if (!wish->then) continue;
         wish->blobs[incoming.id] = file;
         if (!file) {
-            std::exchange(wish->then, {})(incoming.disk_error.value_or(
-                Error{"no machine that answers has a sound copy of the files",
-                      "see `grid status`, and start the nodes that are down", "unavailable"}));
+            std::exchange(wish->then, {})(failure(incoming, wish->holders));
         } else if (--wish->missing == 0) {
             std::exchange(wish->then, {})(std::move(wish->blobs));
         }
     }
+}
+
+Error Transfer::failure(const Incoming& incoming, const std::vector<NodeId>& holders) const {
+    if (incoming.disk_error) return *incoming.disk_error;
+    const store::Roster& roster = context_.view.roster();
+    std::vector<std::string> names;
+    for (const NodeId holder : holders) {
+        if (holder != context_.self && !roster.has_departed(holder) && !incoming.plan.denied_by(holder)) {
+            return {"no machine that answers has a sound copy of the files",
+                    "see `grid status`, and start the nodes that are down", "unavailable"};
+        }
+        names.push_back(roster.name_of(holder));
+    }
+    return {fmt::format("no sound copy of the files is left on {}", join(names, " or ")), "", files_lost};
 }
 
 void Transfer::serve(NodeId from, const GetChunk& request, const Then<Chunk>& then) {
@@ -190,6 +225,7 @@ void Transfer::serve(NodeId from, const GetChunk& request, const Then<Chunk>& th
         if (request.chunk < progress.chunks.size() && progress.chunks[request.chunk])
             file = incoming.content.file;
     }
+    if (!file && cache_.salvaging()) throw Error{"this node is sorting out its files", "", "busy"};
     if (!file) return then(Chunk{.progress = progress});
 
     if (askers_.size() >= remembered_blobs) askers_.clear();
@@ -202,7 +238,11 @@ void Transfer::serve(NodeId from, const GetChunk& request, const Then<Chunk>& th
     const auto work = [&files = context_.environment.blob_files(), file, progress, chunk = request.chunk] {
         return Chunk{files.read(*file, chunk * store::chunk_bytes, store::chunk_bytes), progress};
     };
-    in_background(context_.environment, Threads::files, work, then);
+    in_background(context_.environment, Threads::files, work,
+                  [this, id = request.blob, then](Result<Chunk> chunk) {
+                      if (!chunk) cache_.suspect(id);
+                      then(std::move(chunk));
+                  });
 }
 
 }  // namespace grid::node

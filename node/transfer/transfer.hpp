@@ -9,14 +9,18 @@ namespace grid::node {
 
 using ManifestPtr = std::shared_ptr<const store::Manifest>;
 
+// The code of a fetch that cannot succeed later either: each holder has left the pool, or has no sound copy.
+inline constexpr const char* files_lost = "lost";
+
 // Moves blobs between peers. The receiver asks for each chunk, so its requests are the credits.
 class Transfer {
 public:
     Transfer(Context& context, BlobCache& cache);
 
-    // Brings the blobs into the cache. Fails if no holder can supply one, or this disk cannot take it.
+    // Brings the blobs into the cache, and sees that they are sound. Fails with "unavailable" or files_lost
+    // if no holder supplies one, and with "system" if this disk cannot take it.
     void fetch(const std::vector<store::Blob>& blobs, const std::vector<NodeId>& holders,
-               Then<store::Blobs> then);
+               const Then<store::Blobs>& then);
     void open(const store::FileSet& set, const Then<ManifestPtr>& then);
     // Part of a file's content, fetched if need be.
     void read(const store::File& file, const std::vector<NodeId>& holders, std::uint64_t offset,
@@ -27,6 +31,7 @@ private:
     struct GetChunk;
     struct Chunk;
     struct Wish;
+    struct Damaged;
     struct Incoming {
         Hash id;
         store::NewBlob content;
@@ -36,6 +41,9 @@ private:
     };
     using Queue = std::list<std::shared_ptr<Incoming>>;
 
+    void fetch_absent(const std::vector<store::Blob>& blobs, const std::vector<NodeId>& holders,
+                      Then<store::Blobs> then);
+    Error failure(const Incoming& incoming, const std::vector<NodeId>& holders) const;
     void pump();
     void request(const std::shared_ptr<Incoming>& incoming, Download::Ask ask);
     void store_chunk(const std::shared_ptr<Incoming>& incoming, Download::Ask ask, Chunk chunk);

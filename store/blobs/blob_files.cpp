@@ -1,6 +1,7 @@
 #include "store/blobs/blob_files.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <charconv>
@@ -29,6 +30,10 @@ std::vector<FileNumber> BlobFiles::take_trash() {
     return std::exchange(trash_, {});
 }
 
+std::uint64_t disk_reserve(std::uint64_t capacity) {
+    return std::min<std::uint64_t>(capacity / 4, 128 * mib);
+}
+
 DiskBlobFiles::DiskBlobFiles(std::string folder) : folder_(std::move(folder)) {
     std::filesystem::create_directories(folder_);
 }
@@ -50,9 +55,8 @@ std::vector<FileNumber> DiskBlobFiles::list() {
 }
 
 void DiskBlobFiles::write(FileNumber file, std::uint64_t offset, std::string_view data) {
-    // The database shares this disk, and the node cannot go on without it.
     const auto disk = std::filesystem::space(folder_);
-    const std::uint64_t reserve = std::min<std::uint64_t>(disk.capacity / 4, 128 * mib);
+    const std::uint64_t reserve = disk_reserve(disk.capacity);
     if (disk.available < reserve + data.size()) {
         throw Error{fmt::format("the disk of {} is full but for the {} that the log needs", folder_,
                                 format_size(reserve)),
@@ -73,5 +77,12 @@ void DiskBlobFiles::flush(const std::vector<FileNumber>& files) {
 }
 
 void DiskBlobFiles::remove(FileNumber file) { unlink(path(file).c_str()); }
+
+std::uint64_t DiskBlobFiles::stamp(FileNumber file) {
+    struct stat status {};
+    if (stat(path(file).c_str(), &status) != 0) return 0;
+    return static_cast<std::uint64_t>(status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec +
+                                      status.st_size);
+}
 
 }  // namespace grid::store

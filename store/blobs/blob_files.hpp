@@ -25,6 +25,8 @@ public:
     virtual std::string read(FileNumber file, std::uint64_t offset, std::size_t count) = 0;
     virtual void flush(const std::vector<FileNumber>& files) = 0;
     virtual void remove(FileNumber file) = 0;
+    // Changes whenever the file is written to. Quick for a file that was just used; 0 if it is not there.
+    virtual std::uint64_t stamp(FileNumber file) = 0;
 
     BlobHandle create() { return own(FileNumber{next_++}); }
     // At start-up, for each file that was there before.
@@ -37,6 +39,10 @@ private:
     std::vector<FileNumber> trash_;
 };
 
+// What blobs leave free on a disk of that size. The database shares it, and the node cannot work without
+// that.
+std::uint64_t disk_reserve(std::uint64_t capacity);
+
 class DiskBlobFiles final : public BlobFiles {
 public:
     explicit DiskBlobFiles(std::string folder);
@@ -47,6 +53,7 @@ public:
     std::string read(FileNumber file, std::uint64_t offset, std::size_t count) override;
     void flush(const std::vector<FileNumber>& files) override;
     void remove(FileNumber file) override;
+    std::uint64_t stamp(FileNumber file) override;
 
 private:
     std::string folder_;

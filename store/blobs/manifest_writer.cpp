@@ -75,6 +75,7 @@ void ManifestWriter::add(File file) {
                     "too_large"};
     }
     file.mode &= kept_mode_bits;
+    result_.bytes += file.size();
     result_.set.manifest.files.push_back(std::move(file));
 }
 

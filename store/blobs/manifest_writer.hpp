@@ -18,6 +18,7 @@ struct NewBlob {
 struct NewFiles {
     FileSet set;  // with no holders yet
     std::vector<NewBlob> blobs;
+    std::uint64_t bytes = 0;  // of all the files
 };
 
 // Turns a stream of files into blobs and their manifest. It hashes and writes, so it runs off the loop.

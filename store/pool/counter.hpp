@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/units.hpp"
 #include "store/pool/state_keys.hpp"
 #include "store/records.hpp"
 
@@ -9,9 +10,15 @@ inline std::uint64_t counted(const Table& table, Counter counter) {
     return load<std::uint64_t>(table, key(StateKey::counter, counter)).value_or(0);
 }
 
+inline void set_count(Table& table, Counter counter, std::uint64_t value) {
+    save(table, key(StateKey::counter, counter), value);
+}
+
+inline Millis counted_time(const Table& table, Counter counter) { return Millis(counted(table, counter)); }
+
 inline std::uint64_t count_up(Table& table, Counter counter) {
     const std::uint64_t next = counted(table, counter) + 1;
-    save(table, key(StateKey::counter, counter), next);
+    set_count(table, counter, next);
     return next;
 }
 

@@ -10,7 +10,46 @@ constexpr const char* invite_cure = "type `grid invite` on a member of the pool,
 
 NodeId id_of(const Member& member) { return gossip::id_of(member.contact.key); }
 
+std::string_view ip_of(const Member& member) {
+    return std::string_view(member.contact.address).substr(0, member.contact.address.rfind(':'));
+}
+
 }  // namespace
+
+void displace(Roster& roster, NodeId old, const Member& newcomer) {
+    const auto found = roster.members.find(old);
+    if (found == roster.members.end() || !same_ignoring_case(found->second.name, newcomer.name)) return;
+    if (ip_of(found->second) == ip_of(newcomer)) return roster.drop(old);
+    constexpr std::size_t room_for_suffix = 50;
+    const std::string stem = newcomer.name.substr(0, room_for_suffix) + ".old";
+    std::string name = stem;
+    for (int serial = 2; roster.named(name) != no_node; ++serial) name = stem + std::to_string(serial);
+    found->second.name = name;
+}
+
+std::vector<Invitation> open_invitations(const Table& table, NodeId member, Millis time) {
+    const Roster roster = read_roster(table);
+    const auto known = roster.members.contains(member) ? roster.members.at(member)
+                                                       : load<Member>(table, key(StateKey::expelled, member));
+    const bool one = known && known->invitation;
+    const std::string prefix =
+        one ? key(StateKey::invitation, *known->invitation) : key(StateKey::invitation);
+    std::vector<Invitation> open;
+    each<Invitation>(table, prefix, prefix, [&](std::string_view /*key*/, Invitation invitation) {
+        if (invitation.admits(time)) open.push_back(std::move(invitation));
+        return true;
+    });
+    return open;
+}
+
+NodeId expelled_as(const Table& table, std::string_view name) {
+    NodeId found = no_node;
+    each<Member>(table, key(StateKey::expelled), {}, [&](std::string_view /*key*/, const Member& member) {
+        if (same_ignoring_case(member.name, name)) found = id_of(member);
+        return true;
+    });
+    return found;
+}
 
 void check_place(const Roster& roster, const Member& member) {
     check_node_name(member.name);
@@ -37,7 +76,12 @@ Roster read_roster(const Table& table) {
 Invitation check_join(const Table& table, const Join& join, Millis time) {
     const auto invitation = load<Invitation>(table, key(StateKey::invitation, join.secret_hash));
     if (!invitation) throw Error{"the pool does not know this token", invite_cure, "denied"};
-    const Roster roster = read_roster(table);
+    Roster roster = read_roster(table);
+    if (roster.has_departed(id_of(join.member)) || table.get(key(StateKey::expelled, id_of(join.member)))) {
+        throw Error{"this node's key was removed from the pool",
+                    "to join as a new node, delete `state` in the node's folder first", "denied"};
+    }
+    displace(roster, join.displaces, join.member);
     check_place(roster, join.member);
     if (roster.members.contains(id_of(join.member))) return *invitation;  // a retry
     if (const Millis late = time - invitation->made_at - invitation->valid_for; late >= 0ms) {
@@ -58,6 +102,7 @@ void PoolWriter::apply(const Found& command) {
     if (table_.get(key(StateKey::roster))) return;
     const Member founder{command.founder.name, command.founder.contact, Role::voter};
     save_roster({.pool = command.pool, .members = {{id_of(founder), founder}}});
+    apply(RaiseFormat{command.format});
 }
 
 void PoolWriter::apply(const Invitation& command) {
@@ -71,11 +116,10 @@ void PoolWriter::apply(const Invitation& command) {
 void PoolWriter::apply(const Join& command) {
     Invitation invitation = check_join(table_, command, time_);
     Roster roster = read_roster(table_);
-    if (!roster.members
-             .try_emplace(id_of(command.member), Member{command.member.name, command.member.contact})
-             .second) {
-        return apply(Move{command.member});
-    }
+    if (roster.members.contains(id_of(command.member))) return apply(Move{command.member});
+    displace(roster, command.displaces, command.member);
+    Member& member = roster.members[id_of(command.member)] = {command.member.name, command.member.contact};
+    if (roster.format >= 2) member.invitation = command.secret_hash;
     ++invitation.used;
     save(table_, key(StateKey::invitation, command.secret_hash), invitation);
     save_roster(std::move(roster));
@@ -93,7 +137,32 @@ void PoolWriter::apply(const Move& command) {
 
 void PoolWriter::apply(const Configure& command) {
     Roster roster = read_roster(table_);
-    for (const auto& [name, value] : command.changes) roster.settings.set(name, value);
+    for (const auto& [name, value] : command.changes) {
+        if (name == "quota" || name == "history") roster.require_format(2, "the setting " + name);
+        roster.settings.set(name, value);
+    }
+    save_roster(std::move(roster));
+}
+
+void PoolWriter::apply(const RaiseFormat& command) {
+    Roster roster = read_roster(table_);
+    if (command.level <= roster.format) return;
+    // History from before the pool had a limit on it gets the whole span.
+    if (roster.format < 2) set_count(table_, Counter::history_from, std::max(time_, 1ms).count());
+    roster.format = command.level;
+    save_roster(std::move(roster));
+}
+
+void PoolWriter::apply(const Expel& command) {
+    for (Invitation& invitation :
+         command.revoke ? open_invitations(table_, command.node, time_) : std::vector<Invitation>{}) {
+        invitation.valid_for = time_ - invitation.made_at;
+        save(table_, key(StateKey::invitation, invitation.secret_hash), invitation);
+    }
+    Roster roster = read_roster(table_);
+    if (!roster.members.contains(command.node)) return;
+    save(table_, key(StateKey::expelled, command.node), roster.members.at(command.node));
+    roster.drop(command.node);
     save_roster(std::move(roster));
 }
 
@@ -104,6 +173,9 @@ void PoolWriter::set_roles(const std::map<NodeId, Role>& roles) {
         const auto role = roles.find(id);
         member.role = role == roles.end() ? Role::member : role->second;
     }
+    roster.vacant_votes = static_cast<std::uint32_t>(std::ranges::count_if(roles, [&](const auto& role) {
+        return role.second == Role::voter && !roster.members.contains(role.first);
+    }));
     save_roster(std::move(roster));
 }
 

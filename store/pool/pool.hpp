@@ -13,7 +13,8 @@ namespace grid::store {
 struct Found {
     Bytes pool;
     Member founder;
-    GRID_FIELDS(pool, founder)
+    std::uint32_t format = 1;
+    GRID_FIELDS(pool, founder, format)
 };
 
 struct Invitation {
@@ -25,12 +26,15 @@ struct Invitation {
     Millis made_at{};
     std::uint32_t used = 0;
     GRID_FIELDS(secret_hash, valid_for, uses, attributes, settings, made_at, used)
+
+    bool admits(Millis time) const { return time < made_at + valid_for && (uses == 0 || used < uses); }
 };
 
 struct Join {
     Hash secret_hash{};
     Member member;
-    GRID_FIELDS(secret_hash, member)
+    NodeId displaces = no_node;  // the member of that name, which is down
+    GRID_FIELDS(secret_hash, member, displaces)
 };
 
 // A member's new name or address.
@@ -44,6 +48,18 @@ struct Configure {
     GRID_FIELDS(changes)
 };
 
+struct RaiseFormat {
+    std::uint32_t level = 0;
+    GRID_FIELDS(level)
+};
+
+// Shuts a key out for good.
+struct Expel {
+    NodeId node = no_node;
+    bool revoke = false;  // also ends open_invitations() of it
+    GRID_FIELDS(node, revoke)
+};
+
 Hash hash_of_secret(std::string_view secret);
 
 Roster read_roster(const Table& table);
@@ -51,6 +67,14 @@ Roster read_roster(const Table& table);
 void check_place(const Roster& roster, const Member& member);
 // Throws Error unless the invitation exists and admits this member now.
 Invitation check_join(const Table& table, const Join& join, Millis time);
+// Takes a newcomer's name from a member that is down. One at the same IP address is the same machine with a
+// wiped folder, and goes. Any other may yet return, and stays as NAME.old.
+void displace(Roster& roster, NodeId old, const Member& newcomer);
+// The invitation that admitted a member, which may have been expelled, or all if that is not known; less
+// those that admit nobody any more.
+std::vector<Invitation> open_invitations(const Table& table, NodeId member, Millis time);
+// The member that last had this name and was expelled, or no_node.
+NodeId expelled_as(const Table& table, std::string_view name);
 // The uid that the pool set aside for an account's jobs.
 std::uint32_t job_uid(const Table& table, const std::string& account);
 
@@ -68,6 +92,8 @@ public:
     void apply(const Join& command);
     void apply(const Move& command);
     void apply(const Configure& command);
+    void apply(const RaiseFormat& command);
+    void apply(const Expel& command);
     void set_roles(const std::map<NodeId, Role>& roles);
     void open_account(const std::string& name);
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
+#include "base/hash.hpp"
 #include "base/node_id.hpp"
 #include "base/units.hpp"
 #include "gossip/token.hpp"
@@ -11,13 +13,25 @@ namespace grid::store {
 
 using Settings = std::map<std::string, std::string>;
 
+// The newest format, of all that a node stores or sends to a peer, that this release reads and writes.
+inline constexpr std::uint32_t format_level = 2;
+
+// Each recovery or restore begins one, and its log owes nothing to the last one's. The greater prevails.
+struct Epoch {
+    std::uint32_t number = 0;
+    std::uint64_t id = 0;  // random, to tell apart two that were begun on either side of a partition
+    auto operator<=>(const Epoch&) const = default;
+    GRID_FIELDS(number, id)
+};
+
 enum class Role : std::uint8_t { member, standby, voter };
 
 struct Member {
     std::string name;
     gossip::Contact contact;
     Role role = Role::member;
-    GRID_FIELDS(name, contact, role)
+    std::optional<Hash> invitation;  // that admitted it, if that is known
+    GRID_FIELDS(name, contact, role, invitation)
 };
 
 struct PoolSettings {
@@ -25,7 +39,9 @@ struct PoolSettings {
     Millis lease = 30s;
     std::vector<std::string> admins;
     std::vector<std::string> submitters;  // empty for everyone
-    GRID_FIELDS(lease, admins, submitters)
+    std::uint64_t quota = 500 * gib;      // of each owner's inputs and undelivered results
+    Millis history = 90 * 24h;
+    GRID_FIELDS(lease, admins, submitters, quota, history)
 
     // Throws Error.
     void set(const std::string& name, const std::string& value);
@@ -38,7 +54,22 @@ struct Roster {
     Bytes pool;                 // random, so that two pools are never confused
     std::map<NodeId, Member> members;
     PoolSettings settings;
-    GRID_FIELDS(version, pool, members, settings)
+    std::uint32_t format = 1;  // what every node writes
+    Epoch epoch;
+    std::uint32_t vacant_votes = 0;  // of members that were removed, until the log's configuration drops them
+    std::vector<std::pair<NodeId, std::string>> departed;  // the latest former members, and their names
+    GRID_FIELDS(version, pool, members, settings, format, epoch, vacant_votes, departed)
+
+    bool newer_than(const Roster& other) const {
+        return std::pair{epoch, version} > std::pair{other.epoch, other.version};
+    }
+    // Known to have left for good, which a node that this roster has not heard of is not.
+    bool has_departed(NodeId id) const;
+    void drop(NodeId member);
+    // no_node if no member has that name, in any letter case.
+    NodeId named(std::string_view name) const;
+    // Throws Error, saying that `feature` must wait, unless the pool writes that format.
+    void require_format(std::uint32_t level, std::string_view feature) const;
 
     std::string name_of(NodeId id) const;
 };

@@ -8,25 +8,38 @@ enum class StateKey : char {
     invitation = 'I',  // hash of its secret
     account = 'A',     // name
     counter = 'C',     // Counter
+    expelled = 'X',    // node
+    usage = 'U',       // owner
 
-    request_key = 'k',  // owner, key
-    reservation = 'v',  // batch
-    description = 'd',  // batch, digest, part
-    inputs = 'i',       // batch
-    batch = 'b',        // batch
-    unfinished = 'l',   // batch
-    span = 's',         // batch, last proc: a forward seek finds the span that holds a job
-    latest = 'j',       // batch, proc
-    earlier = 'a',      // batch, proc, attempt
-    active = 'r',       // batch, proc
-    event = 'e',        // number
-    outbox = 'o',       // batch, event number
-    undelivered = 'u',  // batch
-    history = 'h',      // ~event number: the latest comes first
-    answer = 'x',       // request
-    answer_order = 'y'  // serial number
+    request_key = 'k',   // owner, key
+    reservation = 'v',   // batch
+    description = 'd',   // batch, digest, part
+    inputs = 'i',        // batch
+    batch = 'b',         // batch
+    unfinished = 'l',    // batch
+    span = 's',          // batch, last proc: a forward seek finds the span that holds a job
+    latest = 'j',        // batch, proc
+    earlier = 'a',       // batch, proc, attempt
+    active = 'r',        // batch, proc
+    event = 'e',         // number
+    outbox = 'o',        // batch, event number
+    undelivered = 'u',   // batch
+    history = 'h',       // ~event number: the latest comes first
+    answer = 'x',        // request
+    answer_order = 'y',  // serial number
+    forgetting = 'f'     // batch
 };
 
-enum class Counter { account, batch, event, answer, expired_reservation };
+enum class Counter {
+    account,
+    batch,
+    event,
+    answer,
+    expired_reservation,
+    history_from,  // when the pool first wrote format 2; 0 until then
+    epoch,
+    epoch_began,  // when
+    epoch_batch,  // the last batch number that an earlier epoch may have given out
+};
 
 }  // namespace grid::store

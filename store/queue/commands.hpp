@@ -10,7 +10,8 @@ namespace grid::store {
 struct Reserve {
     std::string owner;
     std::string key;
-    GRID_FIELDS(owner, key)
+    std::uint64_t bytes = 0;  // of its inputs, for the coordinator to check against the quota
+    GRID_FIELDS(owner, key, bytes)
 };
 
 // One piece of a description too long for a single entry.
@@ -27,7 +28,9 @@ struct Accept {
     NodeId home = no_node;
     bool delivers = false;
     FileSet inputs;
-    GRID_FIELDS(last, home, delivers, inputs)
+    std::uint64_t input_bytes = 0;
+    Bytes seal;
+    GRID_FIELDS(last, home, delivers, inputs, input_bytes, seal)
 };
 
 struct Assign {
@@ -78,6 +81,33 @@ struct AddHolder {
     PinId pin;
     NodeId holder = no_node;
     GRID_FIELDS(pin, holder)
+};
+
+// Reserves again the number that an earlier epoch gave to a submission.
+struct Reclaim {
+    Reserve request;
+    BatchId batch = 0;
+    GRID_FIELDS(request, batch)
+};
+
+// The batch's home cannot take its results, so they wait in the pool.
+struct Abandon {
+    BatchId batch = 0;
+    std::string reason;
+    GRID_FIELDS(batch, reason)
+};
+
+// The owner has the results of a finished batch, which now count as delivered.
+struct Collect {
+    Caller caller;
+    BatchId batch = 0;
+    GRID_FIELDS(caller, batch)
+};
+
+// Erases a settled batch, or the next part of it.
+struct Forget {
+    BatchId batch = 0;
+    GRID_FIELDS(batch)
 };
 
 }  // namespace grid::store

@@ -1,5 +1,6 @@
 #include "store/queue/entry.hpp"
 
+#include "store/queue/forgetting.hpp"
 #include "store/queue/queue_writer.hpp"
 
 namespace grid::store {
@@ -9,7 +10,10 @@ Applied apply_entry(Table& state, std::uint64_t index, const Entry& entry) {
     QueueWriter queue(state, entry.time);
     const auto apply = [&]<class T>(const T& command) -> std::uint64_t {
         if constexpr (std::is_same_v<T, Reserve>) pool.open_account(command.owner);
-        if constexpr (requires { queue.apply(command); }) {
+        if constexpr (std::is_same_v<T, Reclaim>) pool.open_account(command.request.owner);
+        if constexpr (std::is_same_v<T, Forget>) {
+            return queue.wrote(command.batch) ? 0 : forget_some(state, command.batch);
+        } else if constexpr (requires { queue.apply(command); }) {
             return queue.apply(command);
         } else {
             pool.apply(command);
@@ -21,8 +25,6 @@ Applied apply_entry(Table& state, std::uint64_t index, const Entry& entry) {
         try {
             applied.answers.emplace_back(std::visit(apply, command));
         } catch (const Error& refusal) {
-            // A failing disk is this replica's alone: going on would make it differ from the others.
-            if (refusal.code == "system") throw;
             applied.answers.emplace_back(refusal);
         }
     }

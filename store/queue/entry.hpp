@@ -10,11 +10,10 @@
 
 namespace grid::store {
 
-// Of everything that a node stores or sends to a peer.
-inline constexpr std::uint32_t format_level = 1;
-
 using Command = std::variant<Found, Invitation, Join, Move, Configure, Reserve, Stage, Accept, Assign, Start,
-                             Finish, Requeue, Act, Delivered, AddHolder>;
+                             Finish, Requeue, Act, Delivered, AddHolder,
+                             // Format 2.
+                             RaiseFormat, Expel, Reclaim, Abandon, Collect, Forget>;
 
 struct Entry {
     Millis time{};

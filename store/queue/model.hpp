@@ -23,10 +23,14 @@ using EventNumber = std::uint64_t;
 // The fence: only a job's latest attempt, while it is active, can change the job.
 struct AttemptId {
     JobId job;
-    std::uint32_t number = 0;  // from 1
+    std::uint32_t number = 0;  // counts from attempts_before() its epoch
     auto operator<=>(const AttemptId&) const = default;
     GRID_FIELDS(job, number)
 };
+
+// An epoch cannot know which numbers the last one gave out, so each has its own.
+inline constexpr std::uint32_t last_epoch = 4095;
+inline std::uint32_t attempts_before(std::uint64_t epoch) { return static_cast<std::uint32_t>(epoch << 20U); }
 
 // What a copy of some files is held for: an attempt's result or, with number 0, a batch's submission.
 using PinId = AttemptId;
@@ -47,7 +51,8 @@ struct Outcome {
     std::uint64_t peak_memory_kb = 0;
     FileSet files;
     std::string note;
-    GRID_FIELDS(exit_code, signal, wall, user_cpu, system_cpu, peak_memory_kb, files, note)
+    std::uint64_t bytes = 0;  // of its files
+    GRID_FIELDS(exit_code, signal, wall, user_cpu, system_cpu, peak_memory_kb, files, note, bytes)
 
     bool succeeded() const { return exit_code == 0 && signal == 0; }
 };
@@ -124,13 +129,31 @@ struct BatchRecord {
     std::optional<Proc> first_failed;
     std::optional<Proc> first_noted;
     Proc noted = 0;  // jobs whose result came with a note
+
+    // Format 2. A batch from before has no key, and its files count against no quota.
+    std::string key;
+    Bytes seal;  // its home's proof that it took this batch, should it lose its own record
+    std::uint64_t input_bytes = 0, result_bytes = 0;  // the second, of those not yet delivered
+    std::uint64_t charged = 0;                        // to its owner's usage
+    Millis ended_at{};
+    bool fetched = false;
+    std::string abandoned;  // why it is no longer delivered
     GRID_FIELDS(owner, home, delivers, digest, count, submitted_at, idle, active, held, removed, succeeded,
-                failed, announced, delivered, first_failed, first_noted, noted)
+                failed, announced, delivered, first_failed, first_noted, noted, key, seal, input_bytes,
+                result_bytes, charged, ended_at, fetched, abandoned)
 
     bool finished() const { return idle + active + held == 0; }
+    // Nothing of it waits to run, to be delivered or to be fetched.
+    bool settled() const {
+        return finished() &&
+               (delivers ? delivered == announced : fetched || (!key.empty() && result_bytes == 0));
+    }
 };
 
 enum class EventKind : std::uint8_t { submitted, started, requeued, finished, held, released, removed };
+
+// A home writes a user log entry for every job of an event, and must do so in bounded memory.
+inline constexpr Proc max_event_jobs = 1000;
 
 struct Event {
     EventNumber number = 0;
@@ -140,7 +163,8 @@ struct Event {
     Proc first = 0, end = 0;
     std::uint32_t attempt = 0;  // if it starts or ends one
     Reason reason;
-    GRID_FIELDS(number, kind, time, batch, first, end, attempt, reason)
+    std::uint64_t bytes = 0;  // of the result that it announces
+    GRID_FIELDS(number, kind, time, batch, first, end, attempt, reason, bytes)
 
     AttemptId attempt_id() const { return {{batch, first}, attempt}; }
     bool ends_attempt() const { return attempt != 0 && kind != EventKind::started; }

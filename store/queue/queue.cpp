@@ -3,11 +3,6 @@
 #include "store/pool/counter.hpp"
 
 namespace grid::store {
-namespace {
-
-Verdict keep(const FileSet& files) { return files.holders.size() == 1 ? Verdict::copy_again : Verdict::keep; }
-
-}  // namespace
 
 std::optional<BatchRecord> Queue::batch(BatchId id) const {
     return load<BatchRecord>(table_, key(StateKey::batch, id));
@@ -16,8 +11,10 @@ std::optional<BatchRecord> Queue::batch(BatchId id) const {
 BatchRecord Queue::batch_of(const job::Selector& selector) const {
     const auto record = batch(selector.batch);
     if (!record) {
-        throw Error{fmt::format("there is no batch {}", selector.batch),
-                    "`grid jobs` and `grid history` list the ids", "not_found"};
+        throw Error{
+            fmt::format("there is no batch {}", selector.batch),
+            "`grid jobs` and `grid history` list the ids; the pool forgets those older than its `history`",
+            "not_found"};
     }
     if (selector.proc && *selector.proc >= record->count) {
         throw Error{fmt::format("there is no job {}", selector.text()),
@@ -35,6 +32,10 @@ job::Description Queue::description(BatchId id, const Hash& digest) const {
         return true;
     });
     return decode<job::Description>(bytes);
+}
+
+std::optional<Bytes> Queue::description_part(BatchId id, const Hash& digest, std::uint32_t part) const {
+    return table_.get(key(StateKey::description, id, digest, part));
 }
 
 FileSet Queue::inputs(BatchId id) const {
@@ -62,9 +63,27 @@ std::optional<Attempt> Queue::attempt(AttemptId id) const {
     return load<Attempt>(table_, key(StateKey::earlier, id.job.batch, id.job.proc, id.number));
 }
 
+std::optional<Attempt> Queue::attempt_before(AttemptId id) const {
+    if (auto next_lower = attempt({id.job, id.number - 1})) return next_lower;
+    std::optional<Attempt> found;  // in an earlier epoch
+    each<Attempt>(table_, key(StateKey::earlier, id.job.batch, id.job.proc), {},
+                  [&](std::string_view, Attempt earlier) {
+                      if (earlier.number >= id.number) return false;
+                      found = std::move(earlier);
+                      return true;
+                  });
+    return found;
+}
+
 bool Queue::superseded(AttemptId id) const {
-    const auto found = attempt(id);
-    return found && !found->active();
+    if (const auto found = attempt(id)) return !found->active();
+    if (id.number <= attempts_before(counted(table_, Counter::epoch))) return true;
+    const BatchId of = id.job.batch;
+    return of > counted(table_, Counter::epoch_batch) && !batch(of) && !may_come(of);  // it was forgotten
+}
+
+bool Queue::may_come(BatchId id) const {
+    return id > last_batch_number() || table_.get(key(StateKey::reservation, id));
 }
 
 std::vector<Span> Queue::spans(BatchId id, Proc first, Proc end, std::size_t limit) const {
@@ -144,20 +163,31 @@ Verdict Queue::verdict(PinId pin, Millis now) const {
     const BatchId id = pin.job.batch;
     const auto record = batch(id);
     if (!record) {
-        const bool may_come =
-            id > counted(table_, Counter::batch) || table_.get(key(StateKey::reservation, id));
-        return may_come ? Verdict::keep : Verdict::release;
+        const bool reclaimable = id <= counted(table_, Counter::epoch_batch) &&
+                                 now - counted_time(table_, Counter::epoch_began) < reclaimable_for;
+        return may_come(id) || reclaimable ? Verdict::keep : Verdict::release;
     }
-    if (pin.number == 0) {
-        if (!record->finished()) return keep(inputs(id));
-        return record->delivered < record->announced ? Verdict::keep : Verdict::release;
-    }
+    if (pin.number == 0)
+        return !record->finished() || record->delivered < record->announced ? Verdict::keep
+                                                                            : Verdict::release;
     const auto found = attempt(pin);
-    if (!found || found->active()) return Verdict::keep;
+    if (!found) return superseded(pin) ? Verdict::release : Verdict::keep;
+    if (found->active()) return Verdict::keep;
     if (found->outcomes.empty()) return Verdict::release;
-    if (!record->delivers || record->delivered < found->event) return keep(found->outcomes.front().files);
+    if (record->delivered < found->event) return Verdict::keep;
     return now - found->ended_at < logs_kept_for ? Verdict::keep_logs : Verdict::release;
 }
+
+std::uint64_t Queue::usage(const std::string& owner) const {
+    return load<std::uint64_t>(table_, key(StateKey::usage, owner)).value_or(0);
+}
+
+std::optional<BatchId> Queue::accepted_as(const Reserve& request) const {
+    const auto id = load<BatchId>(table_, key(StateKey::request_key, request.owner, request.key));
+    return id && batch(*id) ? id : std::nullopt;
+}
+
+BatchId Queue::last_batch_number() const { return counted(table_, Counter::batch); }
 
 std::pair<Proc, Proc> procs_of(const job::Selector& selector, const BatchRecord& batch) {
     return selector.proc ? std::pair{*selector.proc, *selector.proc + 1} : std::pair{Proc{0}, batch.count};

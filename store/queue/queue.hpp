@@ -2,12 +2,12 @@
 
 #include <functional>
 
-#include "store/queue/model.hpp"
+#include "store/queue/commands.hpp"
 #include "store/table.hpp"
 
 namespace grid::store {
 
-enum class Verdict : std::uint8_t { keep, copy_again, keep_logs, release };
+enum class Verdict : std::uint8_t { keep, copy_again, keep_logs, release };  // only format 1 says copy_again
 
 // Reads the job queue. It lives in the table alone, so a replica starts at once whatever the backlog.
 class Queue {
@@ -18,12 +18,14 @@ public:
     // Throws Error if there is no such batch or job.
     BatchRecord batch_of(const job::Selector& selector) const;
     job::Description description(BatchId id, const Hash& digest) const;
+    std::optional<Bytes> description_part(BatchId id, const Hash& digest, std::uint32_t part) const;
     FileSet inputs(BatchId id) const;
 
     // Of a job that exists.
     Job job(JobId id) const;
     std::optional<Attempt> latest(JobId id) const;
     std::optional<Attempt> attempt(AttemptId id) const;
+    std::optional<Attempt> attempt_before(AttemptId id) const;
     // True once the attempt can never be the active one again. A stale replica errs only towards false.
     bool superseded(AttemptId id) const;
 
@@ -42,6 +44,12 @@ public:
     // Throws Error if some that follow `after` are no longer kept.
     std::vector<Event> events(EventNumber after, std::size_t limit) const;
 
+    // The bytes of an owner's inputs and undelivered results.
+    std::uint64_t usage(const std::string& owner) const;
+    // The batch that was accepted under this key, if any.
+    std::optional<BatchId> accepted_as(const Reserve& request) const;
+    BatchId last_batch_number() const;
+
     FileSet pinned(PinId pin) const;
     // Whether a holder still needs its copy. Like superseded(), a release is final.
     Verdict verdict(PinId pin, Millis now) const;
@@ -50,7 +58,13 @@ public:
     // For `grid logs`, after delivery.
     static constexpr Millis logs_kept_for = 30 * 24h;
 
+    // Its home may be away for this long after a recovery, and still find the inputs of a batch that was
+    // lost.
+    static constexpr Millis reclaimable_for = 30 * 24h;
+
 private:
+    bool may_come(BatchId id) const;
+
     const Table& table_;
 };
 

@@ -5,8 +5,6 @@
 namespace grid::store {
 namespace {
 
-// A home writes a user log entry for every job of an event, and must do so in bounded memory.
-constexpr Proc max_event_jobs = 1000;
 // Far more than can be made while one request is still being retried.
 constexpr std::uint64_t kept_answers = 100'000;
 // More than one, so that expiry keeps up with the reservations that drive it.
@@ -64,12 +62,37 @@ void QueueWriter::expire_reservations() {
         if (id > counted(table_, Counter::batch)) return;
         if (const auto unused = load<Reservation>(table_, key(StateKey::reservation, id))) {
             if (time_ - unused->made_at < reserved_for) return;
-            table_.erase(key(StateKey::reservation, id));
-            table_.erase(key(StateKey::request_key, unused->request.owner, unused->request.key));
-            erase_all(table_, key(StateKey::description, id));
+            drop_reservation(id);
         }
         count_up(table_, Counter::expired_reservation);
     }
+}
+
+void QueueWriter::drop_reservation(BatchId id) {
+    const auto unused = load<Reservation>(table_, key(StateKey::reservation, id));
+    if (!unused) return;
+    table_.erase(key(StateKey::reservation, id));
+    table_.erase(key(StateKey::request_key, unused->request.owner, unused->request.key));
+    erase_all(table_, key(StateKey::description, id));
+}
+
+void QueueWriter::drop_reservations() {
+    for (const std::string& at : keys_of(table_, key(StateKey::reservation)))
+        drop_reservation(key_number(at, 0));
+}
+
+std::uint64_t QueueWriter::apply(const Reclaim& command) {
+    if (queue_.accepted_as(command.request)) return 0;
+    const std::string at = key(StateKey::request_key, command.request.owner, command.request.key);
+    // Another try with the same key is under way, and will be accepted once.
+    if (const auto reserved = load<BatchId>(table_, at)) return *reserved;
+    const BatchId id = command.batch;
+    if (id > counted(table_, Counter::epoch_batch) || queue_.batch(id) ||
+        table_.get(key(StateKey::reservation, id)) || table_.get(key(StateKey::forgetting, id)))
+        return apply(command.request);
+    save(table_, at, id);
+    save(table_, key(StateKey::reservation, id), Reservation{command.request, time_});
+    return id;
 }
 
 bool QueueWriter::already_accepted(const Stage& stage) {
@@ -98,15 +121,21 @@ std::uint64_t QueueWriter::apply(const Accept& command) {
     if (apply(command.last) == 0) return record(id).count;
     const job::Description description = queue_.description(id, command.last.digest);
 
-    records_[id] = {.owner = load<Reservation>(table_, key(StateKey::reservation, id))->request.owner,
-                    .home = command.home,
-                    .delivers = command.delivers,
-                    .digest = command.last.digest,
-                    .count = description.batch.count,
-                    .submitted_at = time_};
-    save(table_, key(StateKey::batch, id), record(id));
+    const Reserve request = load<Reservation>(table_, key(StateKey::reservation, id))->request;
+    BatchRecord& batch = records_[id] = {.owner = request.owner,
+                                         .home = command.home,
+                                         .delivers = command.delivers,
+                                         .digest = command.last.digest,
+                                         .count = description.batch.count,
+                                         .submitted_at = time_};
+    if (counted(table_, Counter::history_from) != 0) {
+        batch.key = request.key;
+        batch.seal = command.seal;
+        batch.input_bytes = command.input_bytes;
+    }
+    save(table_, key(StateKey::batch, id), batch);
     save(table_, key(StateKey::inputs, id), command.inputs);
-    table_.put(key(StateKey::unfinished, id), record(id).owner);
+    table_.put(key(StateKey::unfinished, id), batch.owner);
     table_.erase(key(StateKey::reservation, id));
 
     settle({.kind = EventKind::submitted, .batch = id, .end = description.batch.count}, JobState::idle);
@@ -130,10 +159,12 @@ std::uint64_t QueueWriter::apply(const Assign& command) {
     if (holding.empty() || holding.front().state != JobState::idle) return 0;
     cut_span(id, proc, proc + 1);
 
-    Attempt attempt{.number = 1, .ordinal = 1, .placements = command.placements};
+    Attempt attempt{.number = attempts_before(counted(table_, Counter::epoch)) + 1,
+                    .ordinal = 1,
+                    .placements = command.placements};
     if (const auto last = queue_.latest(command.job)) {
         save(table_, key(StateKey::earlier, id, proc, last->number), *last);
-        attempt.number = last->number + 1;
+        attempt.number = std::max(attempt.number, last->number + 1);
         attempt.ordinal = last->ordinal + (last->phase == Phase::returned ? 0 : 1);
         attempt.starts = last->starts;
     }
@@ -159,11 +190,15 @@ std::uint64_t QueueWriter::apply(const Finish& command) {
     if (!attempt || (!command.hold && command.outcomes.size() != attempt->placements.size())) return 0;
     const JobId id = command.attempt.job;
     attempt->outcomes = command.outcomes;
+    BatchRecord& batch = record(id.batch);
+    Event event = event_of(command.hold ? EventKind::held : EventKind::finished, command.attempt,
+                           command.hold.value_or(Reason{}));
+    for (const Outcome& outcome : command.outcomes) event.bytes += batch.key.empty() ? 0 : outcome.bytes;
+    batch.result_bytes += event.bytes;
     if (command.hold) {
-        attempt->event = settle(event_of(EventKind::held, command.attempt, *command.hold), JobState::held);
+        attempt->event = settle(std::move(event), JobState::held);
     } else {
-        attempt->event = announce(event_of(EventKind::finished, command.attempt));
-        BatchRecord& batch = record(id.batch);
+        attempt->event = announce(std::move(event));
         const bool succeeded = std::ranges::all_of(command.outcomes, &Outcome::succeeded);
         ++(succeeded ? batch.succeeded : batch.failed);
         if (!succeeded && !batch.first_failed) batch.first_failed = id.proc;
@@ -239,7 +274,9 @@ std::uint64_t QueueWriter::apply(const Delivered& command) {
 
     std::vector<EventNumber> heard;
     queue_.each_in_outbox(command.batch, batch.delivered, [&](const Event& event) {
-        if (event.number <= command.through) heard.push_back(event.number);
+        if (event.number > command.through) return false;
+        heard.push_back(event.number);
+        batch.result_bytes -= event.bytes;
         return event.number < command.through;
     });
     for (const EventNumber number : heard) table_.erase(key(StateKey::outbox, command.batch, number));
@@ -278,8 +315,43 @@ std::uint64_t QueueWriter::apply(const AddHolder& command) {
     return 1;
 }
 
+std::uint64_t QueueWriter::apply(const Abandon& command) {
+    if (!queue_.batch(command.batch) || !record(command.batch).delivers) return 0;
+    BatchRecord& batch = record(command.batch);
+    batch.delivers = false;
+    batch.announced = batch.delivered;  // its outbox may be long, and goes when the batch is forgotten
+    batch.abandoned = command.reason;
+    table_.erase(key(StateKey::undelivered, command.batch));
+    return 1;
+}
+
+std::uint64_t QueueWriter::apply(const Collect& command) {
+    check_owner(command.caller, command.batch, queue_.batch_of({command.batch}));
+    BatchRecord& batch = record(command.batch);
+    if (!batch.finished()) {
+        throw Error{fmt::format("batch {} has jobs that have not ended", command.batch),
+                    "wait for them or remove them, then fetch again"};
+    }
+    if (batch.fetched || (batch.delivers && batch.settled())) return 0;
+    apply(Abandon{command.batch});
+    batch.abandoned.clear();
+    batch.fetched = true;
+    batch.delivered = batch.announced = counted(table_, Counter::event);
+    batch.result_bytes = 0;
+    return 1;
+}
+
+void QueueWriter::charge(BatchRecord& batch) {
+    const std::uint64_t pinned = batch.result_bytes + (batch.finished() ? 0 : batch.input_bytes);
+    if (pinned == batch.charged) return;
+    save(table_, key(StateKey::usage, batch.owner), queue_.usage(batch.owner) + pinned - batch.charged);
+    batch.charged = pinned;
+}
+
 std::vector<Event> QueueWriter::finish() {
-    for (const auto& [id, batch] : records_) {
+    for (auto& [id, batch] : records_) {
+        charge(batch);
+        if (batch.finished()) batch.ended_at = time_;  // or its last delivery
         GRID_ASSERT(batch.idle + batch.active + batch.held + batch.removed + batch.succeeded + batch.failed ==
                     batch.count);
         save(table_, key(StateKey::batch, id), batch);

@@ -23,6 +23,13 @@ public:
     std::uint64_t apply(const Act& command);  // how many jobs changed
     std::uint64_t apply(const Delivered& command);
     std::uint64_t apply(const AddHolder& command);
+    std::uint64_t apply(const Reclaim& command);  // the number to submit under; 0 if the pool has the batch
+    std::uint64_t apply(const Abandon& command);
+    std::uint64_t apply(const Collect& command);
+
+    bool wrote(BatchId id) const { return records_.contains(id); }
+    // Frees every number and key that no batch has used.
+    void drop_reservations();
 
     // Stores the batches' records, and returns what happened.
     std::vector<Event> finish();
@@ -34,6 +41,8 @@ private:
     BatchRecord& record(BatchId id);
     bool already_accepted(const Stage& stage);
     void expire_reservations();
+    void drop_reservation(BatchId id);
+    void charge(BatchRecord& batch);
 
     std::optional<Attempt> active_attempt(AttemptId id) const;
     void save_latest(JobId id, const Attempt& attempt);

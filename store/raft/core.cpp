@@ -33,6 +33,14 @@ void Core::found() {
     canvass();
 }
 
+void Core::start_over(Position start, const Config& config) {
+    log_.start_over(start, config);
+    commit_ = start.index;
+    outbox_.clear();
+    step_down();
+    canvass();
+}
+
 // When this process was stalled, its peers were not silent: their messages are still in the queue.
 void Core::set_time(Millis now) {
     now_ += std::clamp(now - clock_reading_, 0ms, 2 * options_.heartbeat);

@@ -16,7 +16,8 @@ namespace grid::store::raft {
 // cite. Events and the time go in; changes to the log, messages and a commit index come out.
 //
 // It assumes that messages are well_formed() and truly name their sender, that a crash keeps a prefix of
-// the log's changes with all that were flushed, and that a node that loses its disk takes a new id.
+// the log's changes with all that were flushed, and that a node that loses more takes a new id
+// or is in doubt.
 // Clocks affect only how soon things happen.
 class Core {
 public:
@@ -24,6 +25,8 @@ public:
     Core(NodeId self, Log& log, Index commit, std::uint64_t seed, Millis now, const Options& options);
 
     void found();
+    void start_over(Position start, const Config& config);
+    void step_down();
     void set_time(Millis now);
     void tick();
     void receive(NodeId from, const Message& message);
@@ -34,6 +37,7 @@ public:
     // This turn's messages, with at most one append for each follower.
     std::vector<Envelope> take_messages();
 
+    NodeId self() const { return self_; }
     Term term() const { return log_.ballot().term; }
     Index commit() const { return commit_; }
     NodeId leader() const;
@@ -82,7 +86,6 @@ private:
     // core.cpp
     bool disruptive(NodeId from, const Message& message) const;
     void answer_stale(NodeId from, const Message& message);
-    void step_down();
     Follower* follow(NodeId sender);
     void on(NodeId from, const Append& append);
     void on(NodeId from, const Chunk& chunk);

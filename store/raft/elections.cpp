@@ -13,6 +13,7 @@ void Core::restart_election_timer() {
 
 // Until its removal is committed, a voter may be the only one whose log can win (4.2.2).
 bool Core::may_stand() const {
+    if (log_.in_doubt() || log_.last() < log_.vouched()) return false;
     return log_.config().voters.contains(self_) ||
            (log_.config_index() > commit_ && log_.config_at(log_.config_index() - 1).voters.contains(self_));
 }
@@ -54,7 +55,7 @@ void Core::stand(bool invited) {
 
 // Any node answers, whatever its configuration says: it may have been made a voter without hearing so.
 void Core::on(NodeId from, const PreVoteRequest& request) {
-    if (request.last < log_.last()) return;
+    if (request.last < log_.vouched()) return;
     send(from, PreVote{term()});
     // Of two that canvass at once, one gives way: a split vote would cost another timeout.
     auto* candidate = std::get_if<Candidate>(&role_);
@@ -70,7 +71,7 @@ void Core::on(NodeId from, const PreVote&) {
 }
 
 void Core::on(NodeId from, const VoteRequest& request) {
-    if (request.last < log_.last()) return;  // it may lack a committed entry (3.6.1)
+    if (request.last < log_.vouched()) return;  // it may lack a committed entry (3.6.1)
     if (log_.ballot().vote == no_node) log_.set_ballot({term(), from});
     if (log_.ballot().vote != from) return;
     if (std::holds_alternative<Candidate>(role_)) step_down();

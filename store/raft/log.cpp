@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::string_view ballot_key = "Rb";
 constexpr std::string_view configs_key = "Rc";
+constexpr std::string_view doubt_key = "Rd";
 constexpr std::string_view entry_prefix = "Re";
 constexpr std::string_view extent_key = "Rx";
 
@@ -35,6 +36,7 @@ Log::Log(Database& database, Amount cached)
     : database_(database),
       ballot_(load<Ballot>(database, ballot_key)),
       extent_(load<Extent>(database, extent_key)),
+      doubt_(load<Doubt>(database, doubt_key)),
       configs_(load(database, configs_key, std::map<Index, Config>{{0, Config{}}})),
       cache_limit_(cached),
       flushed_{ballot_, extent_.last.index} {}
@@ -43,6 +45,26 @@ void Log::set_ballot(Ballot ballot) {
     GRID_ASSERT(ballot.term > ballot_.term || (ballot.term == ballot_.term && ballot_.vote == no_node));
     ballot_ = ballot;
     database_.put(ballot_key, encode(ballot_));
+}
+
+void Log::note_lost_writes(Database& database) { database.put(doubt_key, encode(Doubt{.open = true})); }
+
+void Log::end_doubt(Position floor, NodeId leader) {
+    doubt_ = {.floor = floor};
+    database_.put(doubt_key, encode(doubt_));
+    if (floor.term > ballot_.term || (floor.term == ballot_.term && ballot_.vote == no_node))
+        set_ballot({floor.term, leader});
+}
+
+void Log::start_over(Position start, const Config& config) {
+    doubt_ = {.open = doubt_.open && start.index == 0};
+    database_.put(doubt_key, encode(doubt_));
+    ballot_ = {start.term};
+    database_.put(ballot_key, encode(ballot_));
+    reset(start, config);
+    // No flush that began before says anything of this log, even if its terms come round again.
+    flushed_.ballot = {.term = UINT64_MAX};
+    for (Mark& mark : flushing_) mark.ballot = flushed_.ballot;
 }
 
 Entry Log::read(Index index) const {
@@ -153,10 +175,7 @@ const Entry* Log::cached(Index index) const {
 
 std::string Log::stored(Index index) const {
     auto value = database_.get(entry_key(index));
-    if (!value) {
-        throw Error{fmt::format("the node's database is damaged: it lacks log entry {}", index),
-                    "empty the node's folder and join the pool again", "storage"};
-    }
+    if (!value) throw DatabaseDamaged(fmt::format("the database lacks log entry {}", index));
     return std::move(*value);
 }
 

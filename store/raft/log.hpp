@@ -27,6 +27,13 @@ public:
     const Ballot& ballot() const { return ballot_; }
     void set_ballot(Ballot ballot);
 
+    // Replica::in_doubt() and Replica::resume() describe these.
+    static void note_lost_writes(Database& database);
+    bool in_doubt() const { return doubt_.open; }
+    void end_doubt(Position floor, NodeId leader);
+    // The least log that this node may vote for.
+    Position vouched() const { return std::max(last(), doubt_.floor); }
+
     // The last entry that was compacted away. The log holds those after it.
     Position start() const { return extent_.start; }
     Position last() const { return extent_.last; }
@@ -48,6 +55,9 @@ public:
     // Drops everything, to go on from a snapshot.
     void reset(Position start, const Config& config);
 
+    // Begins a log that owes nothing to this one. A doubt lasts unless the new one has a start.
+    void start_over(Position start, const Config& config);
+
     // False if nothing needs a flush. Otherwise, one end_flush() follows when it is done, in order.
     bool begin_flush();
     void end_flush();
@@ -60,6 +70,11 @@ private:
         Position last;
         std::uint64_t bytes = 0;  // as stored
         GRID_FIELDS(start, last, bytes)
+    };
+    struct Doubt {
+        bool open = false;
+        Position floor;
+        GRID_FIELDS(open, floor)
     };
     // What a flush makes durable.
     struct Mark {
@@ -78,6 +93,7 @@ private:
     Database& database_;
     Ballot ballot_;
     Extent extent_;
+    Doubt doubt_;
     // Never empty: the first is in force at start().
     std::map<Index, Config> configs_;
 

@@ -13,6 +13,26 @@ std::string key_in(bool second_generation, std::string_view key) {
 
 }  // namespace
 
+std::optional<std::string> SnapshotTable::get(std::string_view key) const {
+    std::optional<std::string> found;
+    scan(key, key, [&](std::string_view at, std::string_view value) {
+        if (at == key) found = value;
+        return false;
+    });
+    return found;
+}
+
+void SnapshotTable::put(std::string_view /*key*/, std::string_view /*value*/) { GRID_ASSERT(false); }
+
+void SnapshotTable::erase(std::string_view /*key*/) { GRID_ASSERT(false); }
+
+void SnapshotTable::scan(std::string_view prefix, std::string_view from, const Visitor& visit) const {
+    const std::string& own = snapshot_.prefix;
+    snapshot_.view->scan(
+        own + std::string(prefix), own + std::string(from),
+        [&](std::string_view key, std::string_view value) { return visit(key.substr(own.size()), value); });
+}
+
 State::State(Database& database) : database_(database) {
     if (const auto stored = database.get(record_key)) record_ = decode<Record>(*stored);
     discard_staged();
@@ -46,7 +66,10 @@ Snapshot State::snapshot() const {
 
 void State::stage(std::string_view key, std::string_view value) { database_.put(staged(key), value); }
 
-void State::discard_staged() { database_.erase_prefix(staged({})); }
+void State::discard_staged() {
+    ++stagings_;
+    database_.erase_prefix(staged({}));
+}
 
 void State::switch_to_staged(Index applied) {
     record_.second_generation = !record_.second_generation;

@@ -14,6 +14,20 @@ struct Snapshot {
     Index index = 0;
 };
 
+// Reads a snapshot as a Table. It must not be written to.
+class SnapshotTable : public Table {
+public:
+    explicit SnapshotTable(Snapshot snapshot) : snapshot_(std::move(snapshot)) {}
+
+    std::optional<std::string> get(std::string_view key) const override;
+    void put(std::string_view key, std::string_view value) override;
+    void erase(std::string_view key) override;
+    void scan(std::string_view prefix, std::string_view from, const Visitor& visit) const override;
+
+private:
+    Snapshot snapshot_;
+};
+
 // The replicated keys, and how much of the log they reflect. They live under one of two prefixes: a
 // snapshot is staged under the other, and one write makes that the current one.
 class State : public Table {
@@ -33,6 +47,7 @@ public:
     void stage(std::string_view key, std::string_view value);
     void discard_staged();
     void switch_to_staged(Index applied);
+    std::uint64_t stagings() const { return stagings_; }
 
 private:
     struct Record {
@@ -46,6 +61,7 @@ private:
 
     Database& database_;
     Record record_;
+    std::uint64_t stagings_ = 0;
 };
 
 }  // namespace grid::store::raft

@@ -9,14 +9,22 @@ namespace grid::node {
 
 // A set of job numbers, in memory proportional to its gaps.
 class Ranges {
+    std::map<job::Proc, job::Proc> first_by_end_;
+
 public:
     bool empty() const { return first_by_end_.empty(); }
     job::Proc front() const { return first_by_end_.begin()->second; }
 
+    bool contains(job::Proc proc) const {
+        const auto range = first_by_end_.upper_bound(proc);
+        return range != first_by_end_.end() && range->second <= proc;
+    }
+
     void add(job::Proc first, job::Proc end) {
         erase(first, end);
         if (const auto before = first_by_end_.extract(first)) first = before.mapped();
-        first_by_end_[end] = first;
+        const auto after = first_by_end_.upper_bound(end);
+        (after != first_by_end_.end() && after->second == end ? after->second : first_by_end_[end]) = first;
     }
 
     void erase(job::Proc first, job::Proc end) {
@@ -27,8 +35,7 @@ public:
         }
     }
 
-private:
-    std::map<job::Proc, job::Proc> first_by_end_;
+    GRID_FIELDS(first_by_end_)
 };
 
 }  // namespace grid::node

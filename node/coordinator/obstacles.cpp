@@ -1,0 +1,63 @@
+#include "node/coordinator/obstacles.hpp"
+
+namespace grid::node {
+
+void Obstacles::add_batch(store::BatchId id) {
+    const Batch& batch = batches_[id] = {queue_.batch(id)->owner, queue_.inputs(id).holders};
+    for (const NodeId holder : batch.holders) {
+        if (view_.liveness(holder) == gossip::Liveness::down) down_.insert(holder);
+    }
+    weigh(batch.owner) ? review_all() : scheduler_.set_aside(id, obstacle(batch));
+}
+
+void Obstacles::on_peer(NodeId node) {
+    const bool down = view_.liveness(node) == gossip::Liveness::down;
+    if (down ? down_.insert(node).second : down_.erase(node) != 0) review_all();
+}
+
+void Obstacles::applied(const store::Entry& entry, const store::Applied& applied) {
+    std::set<std::string> owners = over_quota_;
+    for (const store::Command& command : entry.commands) {
+        const auto* copied = std::get_if<store::AddHolder>(&command);
+        if (copied != nullptr && copied->pin.number == 0 && batches_.contains(copied->pin.job.batch))
+            add_batch(copied->pin.job.batch);
+    }
+    for (const store::Event& event : applied.events) {
+        if (event.bytes != 0) owners.insert(queue_.batch(event.batch)->owner);
+    }
+    bool changed = applied.roster_changed;
+    if (changed) {
+        for (const auto& batch : batches_) owners.insert(batch.second.owner);
+    }
+    for (const std::string& owner : owners) changed = weigh(owner) || changed;
+    if (changed) review_all();
+}
+
+// True if the owner has crossed the quota, either way.
+bool Obstacles::weigh(const std::string& owner) {
+    const bool over = queue_.usage(owner) > view_.roster().settings.quota;
+    return over ? over_quota_.insert(owner).second : over_quota_.erase(owner) != 0;
+}
+
+void Obstacles::review_all() {
+    for (const auto& [id, batch] : batches_) scheduler_.set_aside(id, obstacle(batch));
+}
+
+std::string Obstacles::obstacle(const Batch& batch) const {
+    if (over_quota_.contains(batch.owner)) {
+        return fmt::format(
+            "{}'s inputs and undelivered results exceed the quota of {}; `grid fetch` the results that wait, "
+            "or ask for `grid config set quota SIZE`",
+            batch.owner, format_size(view_.roster().settings.quota));
+    }
+    // With no holder to ask, workers could only give the jobs back, again and again.
+    std::vector<std::string> names;
+    for (const NodeId holder : batch.holders) {
+        if (!down_.contains(holder)) return "";
+        if (!view_.roster().has_departed(holder)) names.push_back(view_.roster().name_of(holder));
+    }
+    if (names.empty()) return "";
+    return "its inputs are only on machines that are down; type `grid up` on " + join(names, " or ");
+}
+
+}  // namespace grid::node

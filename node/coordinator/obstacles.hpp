@@ -1,0 +1,41 @@
+#pragma once
+
+#include "node/coordinator/scheduler.hpp"
+#include "node/view.hpp"
+#include "store/queue/entry.hpp"
+#include "store/queue/queue.hpp"
+
+namespace grid::node {
+
+// Sets aside the batches that no machine could get on with: those whose inputs are out of reach, and those
+// whose owner's files exceed the quota.
+class Obstacles {
+public:
+    Obstacles(const View& view, const store::Queue& queue, Scheduler& scheduler)
+        : view_(view), queue_(queue), scheduler_(scheduler) {}
+
+    // While the scheduler has the batch.
+    void add_batch(store::BatchId id);
+    void remove_batch(store::BatchId id) { batches_.erase(id); }
+    void on_peer(NodeId node);
+    void applied(const store::Entry& entry, const store::Applied& applied);
+
+private:
+    struct Batch {
+        std::string owner;
+        std::vector<NodeId> holders;  // of its inputs
+    };
+
+    std::string obstacle(const Batch& batch) const;
+    bool weigh(const std::string& owner);
+    void review_all();
+
+    const View& view_;
+    const store::Queue& queue_;
+    Scheduler& scheduler_;
+    std::map<store::BatchId, Batch> batches_;
+    std::set<NodeId> down_;
+    std::set<std::string> over_quota_;
+};
+
+}  // namespace grid::node

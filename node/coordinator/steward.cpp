@@ -1,0 +1,152 @@
+#include "node/coordinator/steward.hpp"
+
+#include "node/coordinator/voters.hpp"
+
+namespace grid::node {
+namespace {
+
+// Whoever asks for a removal repeats that many times within this.
+constexpr Millis retirement_lasts = 2s;
+constexpr Millis history_check_period = 1s;
+
+std::string invitation_warning(const std::string& name, const std::vector<store::Invitation>& open,
+                               Millis now) {
+    if (open.empty()) return "";
+    const auto end = [](const store::Invitation& each) { return each.made_at + each.valid_for; };
+    return fmt::format(
+        "an invitation that {0} may have joined with still admits other machines, or the same one with a new "
+        "key, for {1}; `grid remove --revoke {0}` ends it",
+        name,
+        format_duration(
+            std::chrono::ceil<std::chrono::minutes>(end(*std::ranges::max_element(open, {}, end)) - now)));
+}
+
+}  // namespace
+
+void Steward::tick() {
+    if (context_.view.roster().version == 0) return;
+    tend_voters();
+    raise_format(true);
+    forget_history();
+}
+
+void Steward::tend_voters() {
+    const View& view = context_.view;
+    if (replica_.changing()) return;
+    std::erase_if(retiring_, [&](const auto& voter) { return context_.now() >= voter.second; });
+    std::vector<Candidate> nodes;
+    for (const auto& member : view.roster().members) {
+        const NodeId id = member.first;
+        if (retiring_.contains(id)) continue;
+        const bool steps_aside = view.alive(id) && view.advert(id) != nullptr && !view.fit(id);
+        nodes.push_back({.id = id,
+                         .fit = view.fit(id),
+                         .gone = steps_aside || view.left(id) || view.lost(id),
+                         .caught_up = replica_.caught_up(id),
+                         .votes = view.may_vote(id) && replica_.caught_up(id),
+                         .known = view.advert(id) != nullptr,
+                         .always_on = view.always_on(id),
+                         .zone = view.zone(id)});
+    }
+    if (const auto next = next_config(replica_.config(), context_.self, nodes)) {
+        replica_.change(*next);
+    } else if (!view.fit(context_.self)) {
+        hand_over_office();
+    }
+}
+
+void Steward::hand_over_office() {
+    const View& view = context_.view;
+    const auto best = replica_.best_successor();
+    if (best && view.fit(*best)) return replica_.transfer_to(*best);
+    for (const NodeId voter : replica_.config().voters) {
+        if (view.fit(voter) && replica_.caught_up(voter)) return replica_.transfer_to(voter);
+    }
+    if (best && !view.staying(context_.self)) replica_.transfer_to(*best);
+}
+
+// A member that is down may return with the release that it had, so it is left behind only on purpose.
+void Steward::raise_format(bool counting_absent) {
+    const View& view = context_.view;
+    if (raising_ || view.roster().format >= store::format_level) return;
+    for (const auto& member : view.roster().members) {
+        if (!counting_absent && view.liveness(member.first) == gossip::Liveness::down) continue;
+        const Advert* advert = view.advert(member.first);
+        if (advert == nullptr || advert->format < store::format_level) return;
+    }
+    raising_ = true;
+    decisions_.upkeep(store::RaiseFormat{store::format_level}, [](const Result<std::uint64_t>&) {});
+}
+
+void Steward::need_format_2(std::string_view feature) {
+    if (context_.view.roster().format >= 2) return;
+    raise_format(false);
+    if (raising_) throw Error{"the pool is changing its format", "try again in a moment", not_yet};
+    context_.view.roster().require_format(2, feature);
+}
+
+void Steward::forget_history() {
+    if (!to_forget_.empty() || context_.now() < next_history_check_) return;
+    next_history_check_ = context_.now() + history_check_period;
+    to_forget_ = forgettable_.next(replica_.state(), context_.environment.wall(),
+                                   context_.view.roster().settings.history);
+    forget_next();
+}
+
+// One part to an entry, so that jobs never wait long behind it.
+void Steward::forget_next() {
+    if (to_forget_.empty()) return;
+    decisions_.upkeep(store::Forget{to_forget_.back()}, [this](Result<std::uint64_t> more) {
+        if (!more) return;  // the office has ended
+        if (*more == 0) to_forget_.pop_back();
+        forget_next();
+    });
+}
+
+void Steward::answer(NodeId /*from*/, Admit request, const Then<Admit::Reply>& then) {
+    const View& view = context_.view;
+    store::Join& join = request.join;
+    const NodeId namesake = view.roster().named(join.member.name);
+    const bool is_new = !view.roster().members.contains(gossip::id_of(join.member.contact.key));
+    join.displaces = is_new ? namesake : no_node;
+    // Checked before it is logged, so that strangers cannot grow the log.
+    const store::Invitation invitation = check_join(replica_.state(), join, context_.environment.wall());
+    if (join.displaces != no_node) {
+        if (view.liveness(namesake) != gossip::Liveness::down) {
+            const store::Member& other = view.roster().members.at(namesake);
+            throw Error{
+                fmt::format("the pool already has a node named {}, at {}", other.name, other.contact.address),
+                "choose another name with --name", "busy"};
+        }
+        need_format_2("taking the name of a node that is down");
+    }
+    decisions_.request(
+        join, or_fail(then, [this, then, invitation](std::uint64_t) {
+            then(Admit::Reply{context_.view.roster(), invitation.attributes, invitation.settings});
+        }));
+}
+
+void Steward::answer(NodeId from, const Dismiss& request, const Then<Dismiss::Reply>& then) {
+    const View& view = context_.view;
+    const std::string name = printable(request.order.name.substr(0, 80));
+    NodeId node = view.roster().named(name);
+    if (node == no_node) node = store::expelled_as(replica_.state(), name);
+    if (node == no_node)
+        throw Error{fmt::format("the pool has no node named \"{}\"", name), "`grid status` lists them",
+                    "not_found"};
+    if (node == from) throw Error{name + " cannot remove itself", "type this on another node of the pool"};
+    need_format_2("removing a node");
+    if (replica_.config().voters.contains(node) && view.liveness(node) != gossip::Liveness::down) {
+        retiring_[node] = context_.now() + retirement_lasts;
+        throw Error{fmt::format("{} is a voter that the pool cannot do without just now", name),
+                    "start the nodes that are down, or remove them first", not_yet};
+    }
+    decisions_.request(
+        store::Expel{node, request.order.revoke}, or_fail(then, [this, then, node, name](std::uint64_t) {
+            const Millis now = context_.environment.wall();
+            then(Dismiss::Reply{
+                invitation_warning(name, store::open_invitations(replica_.state(), node, now), now)});
+        }));
+}
+
+}  // namespace grid::node

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "node/context.hpp"
+#include "node/coordinator/decisions.hpp"
+#include "node/coordinator/requests.hpp"
+#include "store/queue/forgetting.hpp"
+
+namespace grid::node {
+
+// The coordinator's care of the pool itself: its members, its voters, its format and the length of its
+// history.
+class Steward {
+public:
+    Steward(Context& context, store::Replica& replica, Decisions& decisions)
+        : context_(context), replica_(replica), decisions_(decisions) {}
+
+    void tick();
+    // Both throw Error.
+    void answer(NodeId from, Admit request, const Then<Admit::Reply>& then);
+    void answer(NodeId from, const Dismiss& request, const Then<Dismiss::Reply>& then);
+
+private:
+    void tend_voters();
+    void hand_over_office();
+    void raise_format(bool counting_absent);
+    void need_format_2(std::string_view feature);
+    void forget_history();
+    void forget_next();
+
+    Context& context_;
+    store::Replica& replica_;
+    Decisions& decisions_;
+    std::map<NodeId, Millis> retiring_;  // voters that are to be removed, and until when that is believed
+    store::ForgettableBatches forgettable_;
+    std::vector<store::BatchId> to_forget_;
+    bool raising_ = false;
+    Millis next_history_check_{};
+};
+
+}  // namespace grid::node
