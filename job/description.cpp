@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "job/fencing.hpp"
 
 namespace grid::job {
 namespace {
@@ -56,9 +57,9 @@ private:
     Attributes shape_of(Proc proc) {
         Attributes shape;
         Names seen;
-        std::vector<std::string> wanted{"Requirements",  "Rank",        "RequestCpus",
-                                        "RequestMemory", "RequestDisk", "RequestGPUs",
-                                        "JobUniverse",   "JobPrio",     "Owner"};
+        std::vector<std::string> wanted{"Requirements", "Rank",         "RequestCpus", "RequestMemory",
+                                        "RequestDisk",  "RequestGPUs",  "JobUniverse", "JobPrio",
+                                        "Owner",        fence_attribute};
         while (!wanted.empty()) {
             const std::string name = std::move(wanted.back());
             wanted.pop_back();

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "job/fencing.hpp"
 
 namespace grid::job {
 namespace {
@@ -46,21 +47,37 @@ constexpr std::array<Feature, 20> without_effect{{
     {"WhenToTransferOutput", "\"ON_EXIT_OR_EVICT\"", "when_to_transfer_output = ON_EXIT_OR_EVICT"},
 }};
 
-bool is_used(const Feature& feature, BatchReader& jobs) {
-    const auto asks_for_it = [&](std::string_view text) {
-        return feature.value != nullptr ? same_ignoring_case(text, feature.value)
-                                        : !text.empty() && !same_ignoring_case(text, "false");
-    };
+// Whether any job's text for the attribute passes the test. A job that lacks it has an empty one, or none.
+template <class Test>
+bool any_job_has(const char* attribute, BatchReader& jobs, Test passes) {
     const Batch& batch = jobs.batch();
-    if (const auto shared = batch.shared.find(feature.attribute); shared != batch.shared.end())
-        return asks_for_it(shared->second);
+    if (const auto shared = batch.shared.find(attribute); shared != batch.shared.end())
+        return passes(shared->second);
     for (std::size_t column = 0; column < batch.columns.size(); ++column) {
-        if (!same_ignoring_case(batch.columns[column].name, feature.attribute)) continue;
+        if (!same_ignoring_case(batch.columns[column].name, attribute)) continue;
         for (Proc proc = 0; proc < batch.count; ++proc) {
-            if (asks_for_it(jobs.cell(column, proc))) return true;
+            if (passes(jobs.cell(column, proc))) return true;
         }
     }
     return false;
+}
+
+bool is_used(const Feature& feature, BatchReader& jobs) {
+    return any_job_has(feature.attribute, jobs, [&](std::string_view text) {
+        return feature.value != nullptr ? same_ignoring_case(text, feature.value)
+                                        : !text.empty() && !same_ignoring_case(text, "false");
+    });
+}
+
+// The coordinator and the worker must agree on it, whatever the machine and the time.
+void check_fencing(BatchReader& jobs) {
+    const auto is_unclear = [](std::string_view text) {
+        return !text.empty() && !same_ignoring_case(trim(text), "true") &&
+               !same_ignoring_case(trim(text), "false");
+    };
+    if (!any_job_has(fence_attribute, jobs, is_unclear)) return;
+    throw Error{fmt::format("{} is neither true nor false", fence_attribute),
+                fmt::format("write +{} = true, with no quotes", fence_attribute)};
 }
 
 }  // namespace
@@ -72,6 +89,7 @@ std::vector<std::string> check_support(const Batch& batch) {
         throw Error{fmt::format("grid cannot run jobs with {}", feature.name),
                     "use the vanilla universe, with a program that the machines have or that the job sends"};
     }
+    check_fencing(jobs);
     std::vector<std::string> ignored;
     for (const Feature& feature : without_effect) {
         if (is_used(feature, jobs)) ignored.emplace_back(feature.name);

@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "job/fencing.hpp"
+
 namespace grid::node {
 namespace {
 
@@ -51,6 +53,16 @@ bool is_open_to(const Demand& demand, const Machine& machine) {
            (demand.only_node == no_node || demand.only_node == machine.id);
 }
 
+// A sleeping machine freezes nothing, and on waking its jobs run for a moment before they can be stopped.
+bool can_fence(const Machine& machine) { return machine.can_freeze && !machine.sleeps; }
+
+std::string explain_fencing(const Machine& machine) {
+    return fmt::format(
+        "it has {}, but each machine that suits it {}", job::fence_attribute,
+        machine.sleeps ? "is a desktop, which may sleep; add one with desktop=false"
+                       : "is a desktop or runs a release that cannot freeze jobs; upgrade " + machine.name);
+}
+
 std::string show(const Kind& kind, std::int64_t amount) {
     if (kind.unit_bytes == 0) return std::to_string(amount);
     return format_size(std::min(static_cast<std::uint64_t>(amount), UINT64_MAX / kind.unit_bytes) *
@@ -66,11 +78,12 @@ Machine Machine::from(NodeId id, std::string name, const job::Attributes& attrib
         machine.total.*kind.amount =
             whole_number(classad::evaluate_attribute(kind.advertised, machine.ad)).value_or(0);
     }
+    machine.sleeps = classad::evaluate_attribute("Desktop", machine.ad).is_true();
     return machine;
 }
 
 Demand Demand::from(const job::Attributes& shape, NodeId home) {
-    Demand demand{.ad = job::to_ad(shape)};
+    Demand demand{.ad = job::to_ad(shape), .fenced = job::is_fenced(shape)};
     const classad::Value owner = classad::evaluate_attribute("Owner", demand.ad);
     if (const auto* name = owner.get<std::string>()) demand.owner = *name;
     demand.priority = whole_number(classad::evaluate_attribute("JobPrio", demand.ad)).value_or(0);
@@ -80,7 +93,7 @@ Demand Demand::from(const job::Attributes& shape, NodeId home) {
 }
 
 std::optional<Match> match(const Demand& demand, const Machine& machine, Millis wall) {
-    if (!is_open_to(demand, machine)) return std::nullopt;
+    if (!is_open_to(demand, machine) || (demand.fenced && !can_fence(machine))) return std::nullopt;
     const classad::Context context = against(machine, wall);
     const classad::Expr* requirements = demand.ad.find("Requirements");
     if (requirements != nullptr && !classad::evaluate(*requirements, demand.ad, context).is_true())
@@ -120,6 +133,11 @@ std::string explain_mismatch(const Demand& demand, const std::vector<const Machi
                                clause.text().substr(0, 1000));
         }
         narrowed = narrowed || ruled_out > 0;
+    }
+    if (demand.fenced) {
+        const Machine& nearest = **std::ranges::min_element(left, {}, &Machine::sleeps);
+        narrowed = std::erase_if(left, [](const Machine* each) { return !can_fence(*each); }) > 0 || narrowed;
+        if (left.empty()) return explain_fencing(nearest);
     }
     for (const Kind& kind : kinds) {
         const Machine& largest =

@@ -18,6 +18,8 @@ struct Machine {
     classad::Ad ad;
     job::Resources total;
     std::string only_owner;
+    bool sleeps = false;     // a desktop
+    bool can_freeze = true;  // release 0.1.0 cannot
 
     static Machine from(NodeId id, std::string name, const job::Attributes& attributes,
                         std::string only_owner);
@@ -29,6 +31,7 @@ struct Demand {
     std::string owner;
     std::int64_t priority = 0;
     NodeId only_node = no_node;  // the home, for the local universe
+    bool fenced = false;
 
     static Demand from(const job::Attributes& shape, NodeId home);
 };

@@ -124,6 +124,7 @@ Client::Client(const std::string& state_folder, Patience patience) {
     if (greeting->error) throw Error(*greeting->error);
     inherited_ = std::move(greeting->jobs);
     launcher_pid_ = greeting->pid;
+    can_freeze_ = greeting->can_freeze;
     // Events read along with the greeting would never make fd() readable, so they join it.
     while (auto event = channel_->next<Event>()) {
         if (auto* exited = std::get_if<Exited>(&*event)) inherited_[exited->name] = std::move(exited->exit);
@@ -150,7 +151,13 @@ void Client::start(const Launch& launch) {
         throw Error{fmt::format("a job's name has {} bytes", launch.name.size()),
                     fmt::format("give it 1 to {}", max_name_bytes)};
     }
+    if (launch.run_until && !can_freeze_)
+        throw Error{"the job launcher is too old to freeze a job", "let its jobs end first", "system"};
     channel_->send(Request{launch});
+}
+
+void Client::extend(const std::string& name, Millis run_until) {
+    if (can_freeze_) channel_->send(Request{Extend{name, run_until}});
 }
 
 void Client::kill(const std::string& name) { channel_->send(Request{Kill{name}}); }

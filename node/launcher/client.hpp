@@ -38,16 +38,21 @@ public:
     // lost with a launcher or a reboot have an Exit with `machine_fault`, or are missing if just started.
     const Jobs& inherited() const { return inherited_; }
     pid_t launcher_pid() const { return launcher_pid_; }
+    // False for the launcher of release 0.1.0, which also never sets `disk_full`.
+    bool can_freeze() const { return can_freeze_; }
 
     // Call read() when this is readable. The Client owns it.
     int fd() const;
     // All that has arrived, perhaps nothing. Throws Error once the launcher is gone: make a new Client.
     std::vector<Event> read();
 
-    // These three only buffer. Every start leads to one Exited, except that a name in use is ignored.
-    // Throws Error for a name of the wrong length, or a Launch over 64 MiB.
+    // These four only buffer. Every start leads to one Exited, except that a name in use is ignored.
+    // Throws Error for a name of the wrong length, a Launch over 64 MiB, or one that could not be frozen.
     void start(const Launch& launch);
-    // SIGTERM to the main process's group, then SIGKILL to all. Ignored unless the job runs.
+    // Moves a job's `run_until`, forwards only. Ignored unless the job runs and has one.
+    void extend(const std::string& name, Millis run_until);
+    // SIGTERM to the main process's group, then SIGKILL to all: at once if the job is frozen, and no later
+    // than its `run_until`. Ignored unless the job runs.
     void kill(const std::string& name);
     // Drops an exited job from the journal. Ignored while the job runs.
     void forget(const std::string& name);
@@ -61,6 +66,7 @@ private:
     std::unique_ptr<Channel> channel_;
     Jobs inherited_;
     pid_t launcher_pid_ = 0;
+    bool can_freeze_ = false;
 };
 
 // Runs one trivial job as `uid` and `gid`, and says why it failed. Blocks for some milliseconds.

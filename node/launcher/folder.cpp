@@ -3,9 +3,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <memory>
 #include <vector>
 
@@ -13,11 +16,17 @@
 #include "base/file.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 
 namespace grid::launcher {
 namespace {
 
 constexpr const char* disk_cure = "check that the disk under the node's folder is writable and has room";
+
+// Filesystems refuse writes a little before they show no space at all.
+constexpr std::uint64_t least_room = 1 * mib;
+// So that a job that uses up the inodes counts as large.
+constexpr std::uint64_t least_entry_bytes = 4 * kib;
 
 void make_folder(const std::string& path) {
     if (mkdir(path.c_str(), 0700) != 0) throw os_error("make " + path, disk_cure);
@@ -124,5 +133,26 @@ AttemptPaths prepare_folder(const std::string& folder, uid_t uid, gid_t gid) {
 }
 
 void remove_folder(const std::string& folder) { Remover(folder).run(); }
+
+bool disk_is_full(const std::string& path) {
+    struct statvfs disk {};
+    if (statvfs(path.c_str(), &disk) != 0) return false;
+    // A total of 0 means no limit.
+    return (disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < least_room) ||
+           (disk.f_files > 0 && disk.f_favail == 0);
+}
+
+std::uint64_t folder_bytes(const std::string& folder) {
+    namespace fs = std::filesystem;
+    std::uint64_t bytes = 0;
+    std::error_code error;
+    for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
+         !error && entry != fs::end(entry); entry.increment(error)) {
+        struct stat status {};
+        lstat(entry->path().c_str(), &status);
+        bytes += std::max(static_cast<std::uint64_t>(status.st_blocks) * S_BLKSIZE, least_entry_bytes);
+    }
+    return bytes;
+}
 
 }  // namespace grid::launcher

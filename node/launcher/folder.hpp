@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <string>
 
 namespace grid::launcher {
@@ -26,5 +27,11 @@ AttemptPaths prepare_folder(const std::string& folder, uid_t uid, gid_t gid);
 
 // Removes a folder whatever its depth and modes, and follows no link. A missing one is fine. Throws Error.
 void remove_folder(const std::string& folder);
+
+// Whether a job's write to the disk under `path` may have been refused for lack of space or of inodes.
+bool disk_is_full(const std::string& path);
+
+// The bytes on disk of all that can be read in a folder. Follows no link.
+std::uint64_t folder_bytes(const std::string& folder);
 
 }  // namespace grid::launcher

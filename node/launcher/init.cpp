@@ -15,6 +15,7 @@
 #include <csignal>
 
 #include "base/text.hpp"
+#include "node/launcher/fence.hpp"
 #include "node/launcher/program.hpp"
 #include "node/launcher/protocol.hpp"
 #include "node/launcher/sandbox.hpp"
@@ -25,6 +26,9 @@ namespace {
 // What a pipe holds, unless the job enlarges it; an ordinary user can go to 1 MiB.
 constexpr std::size_t pipe_bytes = 64 * kib;
 constexpr int copies_to_drain = mib / pipe_bytes;
+constexpr int signals_per_turn = 64;
+
+constexpr const char* no_room = "no_room";
 
 // A job writes to pipes, not to the files, because `echo x > /dev/stderr` would truncate a file.
 struct Output {
@@ -35,8 +39,19 @@ struct Output {
     bool copy() const {
         char buffer[pipe_bytes];
         const ssize_t got = read(pipe.read_end.get(), buffer, sizeof buffer);
-        if (got > 0) write_all(file, {buffer, static_cast<std::size_t>(got)}, "the job's output");
+        for (ssize_t done = 0; done < got;) {
+            const ssize_t put = write(file.get(), buffer + done, static_cast<std::size_t>(got - done));
+            if (put < 0) throw write_error();
+            done += put;
+        }
         return got > 0;
+    }
+
+    static Error write_error() {
+        const bool full = errno == ENOSPC || errno == EDQUOT;
+        Error error = os_error("write the job's output");
+        if (full) error.code = no_room;
+        return error;
     }
 };
 
@@ -64,6 +79,7 @@ public:
         } catch (const Error& error) {
             end_all_processes();
             exit = failed(error, error.code != job_fault);
+            exit.disk_full = error.code == no_room;
         }
         rusage usage{};
         getrusage(RUSAGE_CHILDREN, &usage);
@@ -89,6 +105,8 @@ private:
         out_.pipe = make_pipe();
         err_.pipe = make_pipe();
         signals_ = open_signals();
+        if (launch_.run_until && fence_.emplace(*launch_.run_until).has_run_out())
+            throw Error{"the job's lease ran out before it could start", "check this machine's load"};
     }
 
     Exit run_job() {
@@ -108,20 +126,46 @@ private:
         pollfd watched[] = {{.fd = out_.pipe.read_end.get(), .events = POLLIN},
                             {.fd = err_.pipe.read_end.get(), .events = POLLIN},
                             {.fd = signals_.get(), .events = POLLIN},
-                            {.fd = reports_.get()}};
+                            {.fd = reports_.get()},
+                            {.fd = fence_ ? fence_->fd() : -1, .events = POLLIN}};
         const auto timeout = kill_at_ ? std::max(*kill_at_ - steady_now(), 1ms).count() : -1;
         poll(watched, std::size(watched), static_cast<int>(timeout));
+        if (watched[3].revents != 0) _exit(1);  // the launcher died before PDEATHSIG was set
+        if (watched[2].revents != 0) on_signals();
+        if (fence_) enforce_fence();  // before the disk can hold it up
+        if (kill_at_ && steady_now() >= *kill_at_) kill(-1, SIGKILL);
         if (watched[0].revents != 0) out_.copy();
         if (watched[1].revents != 0) err_.copy();
-        if (watched[2].revents != 0) on_signal(next_signal(signals_));
-        if (watched[3].revents != 0) _exit(1);  // the launcher died before PDEATHSIG was set
-        if (kill_at_ && steady_now() >= *kill_at_) kill(-1, SIGKILL);
+    }
+
+    // Only so many, or a job that keeps signalling its init would never be frozen.
+    void on_signals() {
+        for (int taken = 0; taken < signals_per_turn; ++taken) {
+            const auto signal = next_signal(signals_);
+            if (!signal) return;
+            if (!fence_ || !fence_->take(*signal)) on_signal(static_cast<int>(signal->ssi_signo));
+        }
     }
 
     void on_signal(int signal) {
         if (signal == SIGCHLD) return reap();
-        kill(-main_, signal);
-        if (signal == SIGTERM && !kill_at_) kill_at_ = steady_now() + after_sigterm_;
+        const bool frozen = fence_ && fence_->frozen_since();
+        if (!frozen) kill(-main_, signal);
+        if (signal == SIGTERM && !kill_at_) kill_at_ = steady_now() + (frozen ? 0ms : after_sigterm_);
+    }
+
+    void enforce_fence() {
+        const std::optional<Millis> frozen_since = fence_->frozen_since();
+        // A job that is to end is neither frozen nor thawed: its replacement may be running.
+        if (kill_at_ && (frozen_since || fence_->has_run_out())) {
+            kill_at_ = steady_now();
+            fence_.reset();
+            return;
+        }
+        fence_->enforce();
+        if (!frozen_since && fence_->frozen_since()) report(Frozen{launch_.name});
+        if (frozen_since && !fence_->frozen_since())
+            report(Thawed{launch_.name, steady_now() - *frozen_since});
     }
 
     void reap() {
@@ -155,6 +199,7 @@ private:
     pid_t main_ = 0;
     std::optional<int> status_;
     std::optional<Millis> kill_at_;
+    std::optional<Fence> fence_;
 };
 
 void check_identity(const Launch& launch, bool rootless) {
@@ -197,9 +242,10 @@ Fd open_signals() {
     return signals;
 }
 
-int next_signal(const Fd& signals) {
+std::optional<signalfd_siginfo> next_signal(const Fd& signals) {
     signalfd_siginfo info{};
-    return read(signals.get(), &info, sizeof info) > 0 ? static_cast<int>(info.ssi_signo) : 0;
+    if (read(signals.get(), &info, sizeof info) <= 0) return std::nullopt;
+    return info;
 }
 
 }  // namespace grid::launcher

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/signalfd.h>
 #include <sys/types.h>
 
 #include "base/file.hpp"
@@ -8,8 +9,9 @@
 namespace grid::launcher {
 
 // Forks the first process of a new sandbox and returns at once; all slow work happens there. It writes
-// framed Events to the pipe `reports`, the last an Exited. It passes signals on to the job, and kills the
-// job `after_sigterm` after a SIGTERM. The caller has one thread and all signals blocked. Throws Error.
+// framed Events to the pipe `reports`, the last an Exited. It keeps the job's Fence, passes other signals on
+// to the job, and kills it `after_sigterm` after a SIGTERM. The caller has one thread and all signals
+// blocked. Throws Error.
 pid_t start_init(const Launch& launch, const Fd& reports, Millis after_sigterm);
 
 // The launcher and its inits wait in the same way.
@@ -19,7 +21,6 @@ struct Pipe {
 };
 Pipe make_pipe();
 Fd open_signals();
-// 0 when none is pending.
-int next_signal(const Fd& signals);
+std::optional<signalfd_siginfo> next_signal(const Fd& signals);
 
 }  // namespace grid::launcher

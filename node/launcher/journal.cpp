@@ -77,6 +77,7 @@ void Journal::save() {
         }
     } catch (const Error&) {
         file_ = Fd{};
+        unlink(temporary().c_str());
     }
     unsaved_.clear();
 }
@@ -84,10 +85,9 @@ void Journal::save() {
 void Journal::rewrite() {
     std::string content = frame(boot_id_);
     for (const auto& [name, exit] : jobs_) content += frame(encode(Record{.name = name, .exit = exit}));
-    const std::string temporary = path_ + ".new";
-    file_ = open_file(temporary, O_WRONLY | O_CREAT | O_TRUNC);
-    write_all(file_, content, temporary);
-    if (rename(temporary.c_str(), path_.c_str()) != 0) throw os_error("save " + path_);
+    file_ = open_file(temporary(), O_WRONLY | O_CREAT | O_TRUNC);
+    write_all(file_, content, temporary());
+    if (rename(temporary().c_str(), path_.c_str()) != 0) throw os_error("save " + path_);
     records_ = jobs_.size();
 }
 

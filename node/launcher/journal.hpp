@@ -22,6 +22,7 @@ public:
 
     // Writes the changes since the last call. On a full disk jobs go on, and a later call catches up.
     void save();
+    bool is_saved() const { return file_ && unsaved_.empty(); }
 
 private:
     struct Record;
@@ -29,6 +30,7 @@ private:
     void apply(const Record& record);
     void add(const Record& record);
     void rewrite();
+    std::string temporary() const { return path_ + ".new"; }
 
     std::string path_;
     std::string boot_id_;

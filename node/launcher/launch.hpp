@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -45,8 +46,10 @@ struct Launch {
     std::string user_name;
     std::vector<std::string> hidden;  // absolute folders that the job must not see
     std::vector<Mount> mounts;
+    // By steady_now(). From then on the job is frozen, until it is given a later time.
+    std::optional<Millis> run_until;
     GRID_FIELDS(name, folder, program, argv, environment, stdin_name, merge_stderr, uid, gid, user_name,
-                hidden, mounts)
+                hidden, mounts, run_until)
 };
 
 // By the time of an Exit no process of the job is left, and all its output is in the files.
@@ -61,8 +64,11 @@ struct Exit {
     std::chrono::microseconds system_time{};
     std::uint64_t peak_memory_bytes = 0;  // of the largest single process
     Millis wall_time{};
+    // The rest is not to be trusted: its output could not be stored, or its folder's disk was full at the
+    // end, or it failed and the disk had been full.
+    bool disk_full = false;
     GRID_FIELDS(code, signal, failure, machine_fault, killed, user_time, system_time, peak_memory_bytes,
-                wall_time)
+                wall_time, disk_full)
 };
 
 // The program runs. A job that could not start has only an Exited.
@@ -75,6 +81,15 @@ struct Exited {
     Exit exit;
     GRID_FIELDS(name, exit)
 };
-using Event = std::variant<Started, Exited>;
+struct Frozen {
+    std::string name;
+    GRID_FIELDS(name)
+};
+struct Thawed {
+    std::string name;
+    Millis frozen_for{};
+    GRID_FIELDS(name, frozen_for)
+};
+using Event = std::variant<Started, Exited, Frozen, Thawed>;
 
 }  // namespace grid::launcher

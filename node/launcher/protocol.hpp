@@ -19,7 +19,9 @@ struct Greeting {
     std::optional<Error> error;
     pid_t pid = 0;
     Jobs jobs;
-    GRID_FIELDS(error, pid, jobs)
+    // One that does not say so would ignore `run_until`, and hang up on an Extend.
+    bool can_freeze = false;
+    GRID_FIELDS(error, pid, jobs, can_freeze)
 };
 
 struct Kill {
@@ -33,7 +35,12 @@ struct Forget {
 struct Stop {
     GRID_FIELDS()
 };
-using Request = std::variant<Launch, Kill, Forget, Stop>;
+struct Extend {
+    std::string name;
+    Millis run_until{};
+    GRID_FIELDS(name, run_until)
+};
+using Request = std::variant<Launch, Kill, Forget, Stop, Extend>;
 
 inline constexpr const char* socket_name = "launcher.sock";
 sockaddr_un socket_address(const Fd& state_folder);

@@ -16,6 +16,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "node/launcher/fence.hpp"
 #include "node/launcher/init.hpp"
 #include "node/launcher/journal.hpp"
 #include "node/launcher/protocol.hpp"
@@ -29,6 +30,8 @@ constexpr std::size_t max_jobs = 65536;
 constexpr Millis init_patience = 2s;
 // poll's clock stops during suspend, and the deadlines' clock does not.
 constexpr Millis longest_wait = 5s;
+// One statvfs for all jobs, whose folders share a disk.
+constexpr Millis disk_check_period = 100ms;
 
 Fd lock_folder(const std::string& folder) {
     Fd lock = open_file(folder + "/launcher.lock", O_RDWR | O_CREAT);
@@ -64,16 +67,22 @@ public:
 
     void serve(Fd first_node) {
         greet(std::move(first_node));
-        while (!running_.empty() || (node_ && !stopping_)) turn();
+        while (!running_.empty() || (!stopping_ && (node_ || guards_results()))) turn();
     }
 
 private:
     struct Running {
         pid_t init = 0;
+        std::string folder;
+        bool fenced = false;
+        bool saw_full_disk = false;
         bool killed = false;
         const char* ended_because = nullptr;  // set when the launcher, not the node, chose to end it
         std::optional<Millis> kill_init_at;
     };
+
+    // On a full disk, exits that the node has not heard of are only in memory.
+    bool guards_results() const { return give_up_at_ && !journal_.is_saved() && !journal_.jobs().empty(); }
 
     void turn() {
         const short node_events = node_ && node_->has_unsent() ? POLLIN | POLLOUT : POLLIN;
@@ -95,6 +104,7 @@ private:
         const Millis now = steady_now();
         Millis until = now + longest_wait;
         if (give_up_at_) until = std::min(until, *give_up_at_);
+        if (!running_.empty()) until = std::min(until, next_disk_check_);
         if (!dying_.empty()) until = std::min(until, dying_.begin()->first);
         return std::max(until - now, 0ms);
     }
@@ -109,6 +119,14 @@ private:
             ::kill(dying_.begin()->second, SIGKILL);
             dying_.erase(dying_.begin());
         }
+        if (!running_.empty() && now >= next_disk_check_) {
+            next_disk_check_ = now + disk_check_period;
+            if (disk_is_full(running_.begin()->second.folder)) note_full_disk();
+        }
+    }
+
+    void note_full_disk() {
+        for (auto& [name, job] : running_) job.saw_full_disk = true;
     }
 
     void on_connection() {
@@ -120,7 +138,7 @@ private:
 
     void greet(Fd connection) {
         node_.emplace(std::move(connection));
-        node_->send(Greeting{.pid = getpid(), .jobs = journal_.jobs()});
+        node_->send(Greeting{.pid = getpid(), .jobs = journal_.jobs(), .can_freeze = true});
         give_up_at_.reset();
     }
 
@@ -144,7 +162,8 @@ private:
             if (journal_.jobs().size() >= max_jobs)
                 throw Error{fmt::format("the launcher already holds {} jobs", max_jobs), "run fewer at once"};
             const pid_t init = start_init(launch, report_to_, patience_.after_sigterm);
-            running_[launch.name] = {.init = init};
+            running_[launch.name] = {
+                .init = init, .folder = launch.folder, .fenced = launch.run_until.has_value()};
             names_[init] = launch.name;
             journal_.started(launch.name);
         } catch (const Error& error) {
@@ -157,6 +176,11 @@ private:
         if (job == running_.end()) return;
         job->second.killed = true;
         terminate(job->second);
+    }
+
+    void on(const Extend& extend) {
+        const auto job = running_.find(extend.name);
+        if (job != running_.end() && job->second.fenced) send_extension(job->second.init, extend.run_until);
     }
 
     void on(const Forget& forget) {
@@ -195,8 +219,8 @@ private:
     }
 
     void on_signals() {
-        while (const int signal = next_signal(signals_)) {
-            if (signal == SIGTERM || signal == SIGINT) on(Stop{});
+        while (const auto signal = next_signal(signals_)) {
+            if (signal->ssi_signo == SIGTERM || signal->ssi_signo == SIGINT) on(Stop{});
         }
         // A job ends with its init's report, so the slow teardown of its namespaces holds nothing up.
         int status = 0;
@@ -223,7 +247,16 @@ private:
             exited.exit.failure = failed({job.ended_because, "run the job again"}, true).failure;
             exited.exit.machine_fault = true;
         }
+        blame_disk(job, exited.exit);
         announce(exited);
+    }
+
+    // Most programs ignore a failed write, so not even success counts if the disk is full at the end.
+    void blame_disk(const Running& job, Exit& exit) {
+        exit.disk_full = exit.disk_full || disk_is_full(job.folder);
+        if (exit.disk_full) note_full_disk();  // the node may free this folder before the next check
+        const bool succeeded = exit.code == 0 && exit.signal == 0 && exit.failure.empty();
+        exit.disk_full = exit.disk_full || (job.saw_full_disk && !succeeded);
     }
 
     void announce(const Exited& exited) {
@@ -240,6 +273,7 @@ private:
     Fd report_to_;
     std::optional<Channel> node_;
     std::optional<Millis> give_up_at_;
+    Millis next_disk_check_{};
     bool stopping_ = false;
 
     // These three hold only inits that have not been reaped, so their pids are safe to signal.

@@ -95,7 +95,7 @@ private:
             add_contents(path, name + '/', depth + 1);
         } else if (!reachable || !S_ISREG(status.st_mode)) {
             findings_.skipped.push_back(name);
-        } else if (input == nullptr || changed(*input, status)) {
+        } else if (input != nullptr ? changed(*input, status) : !seems_an_input(status)) {
             unlock(path, S_IRUSR);
             check_room(name, static_cast<std::uint64_t>(status.st_size));
             add_file(path, returned, status.st_mode);
@@ -108,6 +108,14 @@ private:
                                status.st_mtim.tv_nsec == stamp.tv_nsec &&
                                static_cast<std::uint64_t>(status.st_size) == input.size();
         return !untouched && !is_mounted(input);
+    }
+
+    // Returning one would put the snapshot over the user's file. A mounted one leaves an empty, read-only
+    // file.
+    bool seems_an_input(const struct stat& status) const {
+        if (!setup_.inputs_unknown || setup_.outputs.declared) return false;
+        return status.st_mtim.tv_sec == setup_.stamp.count() ||
+               (status.st_size == 0 && (status.st_mode & 0222U) == 0);
     }
 
     // A sparse file would otherwise fill one machine's disk after another.

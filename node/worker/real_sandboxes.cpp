@@ -34,6 +34,7 @@ RealSandboxes::RealSandboxes(gossip::Loop& loop, std::string node_folder, const 
     for (const auto& [name, exit] : launcher_->inherited()) {
         if (!exit) running_.insert(name);
     }
+    replace_old_launcher();
     std::filesystem::create_directories(attempts_folder_);
     for (const auto& entry : std::filesystem::directory_iterator(attempts_folder_)) {
         if (!launcher_->inherited().contains(entry.path().filename())) launcher::remove_folder(entry.path());
@@ -47,6 +48,13 @@ void RealSandboxes::connect() {
     watch_ = loop_.watch(launcher_->fd(), [this] { read_events(); });
 }
 
+// It would stay for as long as this node does. Its journal hands its ended jobs on.
+void RealSandboxes::replace_old_launcher() {
+    if (launcher_->can_freeze() || !running_.empty()) return;
+    shut_down();
+    connect();
+}
+
 void RealSandboxes::read_events() {
     std::vector<launcher::Event> events;
     try {
@@ -57,10 +65,14 @@ void RealSandboxes::read_events() {
             events.emplace_back(launcher::Exited{name, {.failure = gone.message, .machine_fault = true}});
         }
     }
-    for (const launcher::Event& event : events) {
-        if (const auto* exited = std::get_if<launcher::Exited>(&event)) running_.erase(exited->name);
-        on_event_(event);
+    for (launcher::Event& event : events) {
+        auto* exited = std::get_if<launcher::Exited>(&event);
+        if (exited == nullptr) continue;
+        running_.erase(exited->name);
+        if (!launcher_->can_freeze()) exited->exit.disk_full = launcher::disk_is_full(attempts_folder_);
     }
+    replace_old_launcher();
+    for (const launcher::Event& event : events) on_event_(event);
 }
 
 std::optional<Error> RealSandboxes::probe() const {
@@ -77,8 +89,9 @@ void RealSandboxes::shut_down() {
 
 bool RealSandboxes::has_program(const std::string& path) { return access(path.c_str(), X_OK) == 0; }
 
-void RealSandboxes::start(const Setup& setup) {
+void RealSandboxes::start(const Setup& setup, std::optional<Millis> run_until) {
     launcher::Launch launch = setup.launch;
+    launch.run_until = run_until;
     launch.folder = folder_of(launch.name);
     launch.uid = usable_uid(launch.uid);
     launch.gid = usable_gid(launch.gid);
@@ -110,6 +123,15 @@ std::string RealSandboxes::read_log(const std::string& name, bool errors, std::u
     return read_at(open_file(path, O_RDONLY), offset, count, path);
 }
 
-void RealSandboxes::remove(const std::string& name) { launcher::remove_folder(folder_of(name)); }
+DiskUse RealSandboxes::measure(const std::string& name) {
+    const std::filesystem::space_info disk = std::filesystem::space(attempts_folder_);
+    return {launcher::folder_bytes(folder_of(name)), disk.available, disk.capacity};
+}
+
+void RealSandboxes::remove(const std::string& name) {
+    // First, so that what a crash leaves of the folder cannot pass for a result.
+    unlink(launcher::AttemptPaths(folder_of(name)).stdout_file.c_str());
+    launcher::remove_folder(folder_of(name));
+}
 
 }  // namespace grid::node

@@ -22,7 +22,9 @@ public:
 
     launcher::Jobs inherited() override { return launcher_->inherited(); }
     bool has_program(const std::string& path) override;
-    void start(const Setup& setup) override;
+    bool can_freeze() override { return launcher_->can_freeze(); }
+    void start(const Setup& setup, std::optional<Millis> run_until) override;
+    void extend(const std::string& name, Millis run_until) override { launcher_->extend(name, run_until); }
     void kill(const std::string& name) override { launcher_->kill(name); }
     void forget(const std::string& name) override { launcher_->forget(name); }
 
@@ -30,10 +32,12 @@ public:
     Findings collect(const Setup& setup, store::ManifestWriter& result) override;
     std::string read_log(const std::string& name, bool errors, std::uint64_t offset,
                          std::size_t count) override;
+    DiskUse measure(const std::string& name) override;
     void remove(const std::string& name) override;
 
 private:
     void connect();
+    void replace_old_launcher();
     void read_events();
     std::string folder_of(const std::string& name) const { return attempts_folder_ + '/' + name; }
 

@@ -12,6 +12,13 @@ struct Findings {
     std::vector<std::string> skipped;  // links that lead outside, and files that are not plain
 };
 
+// In bytes: what an attempt's folder takes, and the state of the disk under it.
+struct DiskUse {
+    std::uint64_t folder = 0;
+    std::uint64_t available = 0;
+    std::uint64_t capacity = 0;
+};
+
 // The worker's hands: attempts' folders and the launcher. Starts and exits come back through
 // Node::on_launcher.
 class Sandboxes {
@@ -21,7 +28,13 @@ public:
     // The attempts that an earlier run of this node left, with the Exit of those that have ended.
     virtual std::map<std::string, std::optional<launcher::Exit>> inherited() = 0;
     virtual bool has_program(const std::string& path) = 0;
-    virtual void start(const Setup& setup) = 0;
+    // False while the launcher of an earlier release still has jobs.
+    virtual bool can_freeze() = 0;
+    // With `run_until`, by Environment::now, the job is frozen from then on, whatever becomes of the node.
+    virtual void start(const Setup& setup, std::optional<Millis> run_until) = 0;
+    // Moves that time, forwards only, and thaws the job if it is then still to come.
+    virtual void extend(const std::string& name, Millis run_until) = 0;
+    // A frozen job dies without running again.
     virtual void kill(const std::string& name) = 0;
     virtual void forget(const std::string& name) = 0;
 
@@ -30,6 +43,8 @@ public:
     virtual Findings collect(const Setup& setup, store::ManifestWriter& result) = 0;
     virtual std::string read_log(const std::string& name, bool errors, std::uint64_t offset,
                                  std::size_t count) = 0;
+    virtual DiskUse measure(const std::string& name) = 0;
+    // Once this has begun, `collect` fails.
     virtual void remove(const std::string& name) = 0;
 };
 

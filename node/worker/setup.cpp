@@ -64,6 +64,17 @@ void add_input(Tree& tree, const job::Input& input, const store::Manifest& sent)
     }
 }
 
+classad::Ad ad_of(const Assignment& assignment) {
+    classad::Ad ad = job::to_ad(assignment.attributes);
+    ad.set("ClusterId", classad::Expr::literal({static_cast<std::int64_t>(assignment.id.job.batch)}));
+    ad.set("ProcId", classad::Expr::literal({static_cast<std::int64_t>(assignment.id.job.proc)}));
+    return ad;
+}
+
+std::chrono::seconds stamp_of(const Assignment& assignment) {
+    return std::chrono::floor<std::chrono::seconds>(assignment.submitted_at) - 1s;
+}
+
 }  // namespace
 
 std::string name_of(store::AttemptId id) { return fmt::format("{}.{}", id.job.text(), id.number); }
@@ -77,9 +88,7 @@ std::optional<store::AttemptId> attempt_named(const std::string& name) {
 
 Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs,
                  const std::string& node_name, const std::function<bool(const std::string&)>& has_program) {
-    classad::Ad ad = job::to_ad(assignment.attributes);
-    ad.set("ClusterId", classad::Expr::literal({static_cast<std::int64_t>(assignment.id.job.batch)}));
-    ad.set("ProcId", classad::Expr::literal({static_cast<std::int64_t>(assignment.id.job.proc)}));
+    const classad::Ad ad = ad_of(assignment);
     const job::Inputs inputs = job::inputs_of(ad);
     const bool sent = !inputs.program_name.empty();
     const bool own_copy = sent && job::is_system_program(inputs.program) && has_program(inputs.program);
@@ -89,9 +98,7 @@ Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inpu
         add_input(tree, input, batch_inputs);
     if (!own_copy) tree.make_runnable(sent ? inputs.program_name : inputs.program);
 
-    Setup setup{.inputs = tree.finish(),
-                .outputs = job::outputs_of(ad),
-                .stamp = std::chrono::floor<std::chrono::seconds>(assignment.submitted_at) - 1s};
+    Setup setup{.inputs = tree.finish(), .outputs = job::outputs_of(ad), .stamp = stamp_of(assignment)};
     launcher::Launch& launch = setup.launch;
     launch.name = name_of(assignment.id);
     launch.program = sent && !own_copy
@@ -112,6 +119,13 @@ Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inpu
     launch.environment["GRID_MEMORY_MB"] = std::to_string(assignment.resources.memory_mb);
     launch.environment["GRID_SCRATCH"] = launcher::inside::job_folder;
     return setup;
+}
+
+Setup plan_without_inputs(const Assignment& assignment) {
+    return {.launch = {.name = name_of(assignment.id)},
+            .outputs = job::outputs_of(ad_of(assignment)),
+            .stamp = stamp_of(assignment),
+            .inputs_unknown = true};
 }
 
 }  // namespace grid::node

@@ -17,6 +17,7 @@ struct Setup {
     job::Outputs outputs;
     // The inputs' modification time. A file that still has it afterwards was not changed.
     std::chrono::seconds stamp{};
+    bool inputs_unknown = false;  // their list was lost while the job ran, so only the stamp tells them
 };
 
 // "7.0.1", for the attempt's folder and the launcher.
@@ -28,5 +29,7 @@ std::optional<store::AttemptId> attempt_named(const std::string& name);
 Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs,
                  const std::string& node_name,
                  const std::function<bool(const std::string& path)>& has_program);
+// Only enough to collect the outputs of a job that already runs.
+Setup plan_without_inputs(const Assignment& assignment);
 
 }  // namespace grid::node

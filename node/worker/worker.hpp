@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "job/fencing.hpp"
 #include "node/transfer/keeper.hpp"
 #include "node/worker/sandboxes.hpp"
 
@@ -15,6 +16,8 @@ public:
     void set_capacity(const job::Resources& capacity) { capacity_ = capacity; }
     void on_launcher(const launcher::Event& event);
     void renew_now() { next_renewal_ = Millis::min(); }
+    // The new log may order again what the old one had done with.
+    void on_new_epoch();
     void tick();
     void end_turn();
 
@@ -25,6 +28,10 @@ public:
 
 private:
     enum class Stage : std::uint8_t { fetching, preparing, queued, running, collecting, ended };
+    struct Fence {
+        Millis ordered_at{};               // when the assignment last came
+        Millis run_until = Millis::min();  // by the latest Confirmation
+    };
     struct Task {
         Assignment assignment;
         Stage stage = Stage::fetching;
@@ -35,24 +42,42 @@ private:
         std::optional<launcher::Exit> exit;
         std::optional<Ending> ending;  // told to the coordinator until it says `over`
         bool over = false;             // it only remains to clean up
+        bool folder_removed = false;
+        std::optional<Fence> fence;
+
+        bool has_processes() const { return !exit && (stage == Stage::running || adopted); }
+        bool may_run(Millis now) const { return !fence || now < fence->run_until; }
+        bool needs_confirming() const { return fence && !exit && !ending && !over; }
+        // The report starts the replacement, so a fenced job must be dead first.
+        bool can_report_ending() const { return ending && (!fence || stage == Stage::ended); }
     };
     using TaskPtr = std::shared_ptr<Task>;
 
     void on_orders(Orders orders);
     void accept(Assignment assignment);
     void fetch(const TaskPtr& task);
+    void on_fetched(const TaskPtr& task, std::shared_ptr<const Setup> setup);
+    void on_fetch_failure(const TaskPtr& task, const Error& error);
     void prepare(const TaskPtr& task);
     void start_what_fits();
     void on_exit(const TaskPtr& task);
     void collect(const TaskPtr& task);
+    void on_full_disk(const TaskPtr& task, const std::optional<Error>& collecting);
     void end(const TaskPtr& task, Ending ending);
     void fail(const TaskPtr& task, const Error& error, store::HoldCode code);
     void give_back(const TaskPtr& task, std::string reason);
     void drop(store::AttemptId id);
     void stop(const TaskPtr& task);
-    void clean_up(store::AttemptId id);
-    void renew();
+    void remove_folder(Task& task);
     void read_log(ReadLog request, Millis until, const Then<ReadLog::Reply>& then);
+    std::string own_name() const { return context_.view.roster().name_of(context_.self); }
+
+    // In renewals.cpp.
+    void renew();
+    bool seems_unheard(const Fence& fence) const;
+    void on_confirmation(const Confirmation& confirmation);
+    void give_back_unconfirmable();
+    void refuse_to_fence(const TaskPtr& task, const std::string& because);
 
     Context& context_;
     Sandboxes& sandboxes_;
@@ -68,6 +93,7 @@ private:
     std::deque<store::AttemptId> dropped_order_;
     Report unsent_;
     Millis next_renewal_ = Millis::min();
+    std::deque<Millis> renewed_at_;  // of the latest renewals that listed fenced attempts
     bool leaving_ = false;
 };
 

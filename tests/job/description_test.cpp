@@ -1,5 +1,6 @@
 #include "job/description.hpp"
 
+#include "job/fencing.hpp"
 #include "job/support.hpp"
 #include "tests/support/catch.hpp"
 
@@ -47,4 +48,14 @@ TEST_CASE("what grid cannot do is refused or named, in any job of a batch") {
     CHECK(check_support({1, {{"PeriodicHold", "true"}}}) ==
           std::vector<std::string>{"grid does not act on periodic_hold"});
     CHECK(check_support({1, {{"PeriodicHold", "false"}, {"JobUniverse", "5"}}}).empty());
+}
+
+TEST_CASE("fencing is part of a job's shape, and must be plain") {
+    const Description made = describe(batch_with({{}, {{fence_attribute, "True"}}}), 7, "ada");
+    REQUIRE(made.shapes.size() == 2);
+    CHECK_FALSE(is_fenced(made.shapes[0]));
+    CHECK(is_fenced(made.shapes[1]));
+    CHECK(check_support(made.batch).empty());
+    CHECK_THROWS_WITH(check_support(batch_with({{}, {{fence_attribute, "yes"}}})),
+                      Catch::Contains("neither true nor false"));
 }

@@ -117,6 +117,24 @@ TEST_CASE_METHOD(Pool, "a waiting job says why") {
     CHECK_THAT(reason({}), Contains("room on m1"));
 }
 
+TEST_CASE_METHOD(Pool, "a fenced job waits for a machine that can freeze it") {
+    machine(1, 4, {{"Desktop", "true"}});
+    submit(1, {{"FreezeWhenCutOff", "false"}});
+    const job::BatchId fenced = submit(1, {{"freezewhencutoff", "TRUE"}});
+    CHECK(plan() == "1");
+    CHECK_THAT(scheduler.wait_reason({fenced, 0}, 0ms),
+               Contains("FreezeWhenCutOff") && Contains("may sleep"));
+
+    Machine old = Machine::from(NodeId{2}, "m2", {{"Cpus", "4"}}, "");
+    old.can_freeze = false;
+    scheduler.set_machine(old);
+    CHECK(plan().empty());
+    CHECK_THAT(scheduler.wait_reason({fenced, 0}, 0ms), Contains("upgrade m2"));
+
+    machine(3, 1, {{"Desktop", "false"}});
+    CHECK(plan() == "3");
+}
+
 TEST_CASE_METHOD(Pool, "only a batch of short jobs is sent ahead, and not past an earlier job") {
     machine(1, 2);
     const job::BatchId id = submit(100);

@@ -36,6 +36,11 @@ bool sandboxes_work() {
     return work;
 }
 
+bool can_arrange_host() {
+    if (geteuid() != 0) WARN("skipped: only root can arrange this");
+    return geteuid() == 0 && sandboxes_work();
+}
+
 bool passes_in_child(const char* tests, bool (*prepare)()) {
     const pid_t child = fork();
     if (child != 0) return exits_cleanly(child);
@@ -97,17 +102,23 @@ void Node::start_and_await_output(const Launch& launch) {
     wait_until([&] { return !output(launch).empty(); });
 }
 
+void Node::read_events() {
+    client->flush();
+    pollfd watched{.fd = client->fd(), .events = POLLIN};
+    poll(&watched, 1, 10);
+    for (const Event& event : client->read()) {
+        if (const auto* exited = std::get_if<Exited>(&event)) exits_[exited->name] = exited->exit;
+        if (const auto* start = std::get_if<Started>(&event)) started.insert(start->name);
+        if (const auto* freeze = std::get_if<Frozen>(&event)) frozen.insert(freeze->name);
+        if (const auto* thaw = std::get_if<Thawed>(&event)) thawed.insert(thaw->name);
+    }
+}
+
 Exit Node::await_exit(const std::string& name) {
     const Millis deadline = steady_now() + 30s;
     while (!exits_.contains(name)) {
         if (steady_now() > deadline) FAIL(name << " never exited");
-        client->flush();
-        pollfd watched{.fd = client->fd(), .events = POLLIN};
-        poll(&watched, 1, 10);
-        for (const Event& event : client->read()) {
-            if (const auto* exited = std::get_if<Exited>(&event)) exits_[exited->name] = exited->exit;
-            if (const auto* start = std::get_if<Started>(&event)) started.insert(start->name);
-        }
+        read_events();
     }
     return exits_.extract(name).mapped();
 }

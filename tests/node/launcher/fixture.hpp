@@ -17,8 +17,9 @@ namespace grid::launcher::test {
 inline uid_t job_uid() { return geteuid() == 0 ? 1'900'000'007 : geteuid(); }
 inline gid_t job_gid() { return geteuid() == 0 ? 1'900'000'007 : getegid(); }
 
-// Says so, if the test must be skipped.
+// These say so, if the test must be skipped.
 bool sandboxes_work();
+bool can_arrange_host();
 
 template <class Condition>
 void wait_until(Condition holds) {
@@ -55,13 +56,14 @@ public:
 
     // Returns once the job has printed something.
     void start_and_await_output(const Launch& launch);
+    void read_events();
     Exit await_exit(const std::string& name);
     Outcome run(const Launch& launch);
 
     std::string outer;   // visible to jobs
     std::string folder;  // the node's own
     std::optional<Client> client;
-    std::set<std::string> started;
+    std::set<std::string> started, frozen, thawed;
 
 private:
     Patience patience_;

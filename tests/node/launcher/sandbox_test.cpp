@@ -184,11 +184,6 @@ TEST_CASE("the probe passes and leaves nothing behind", "[any-user]") {
 
 namespace {
 
-bool can_arrange_host() {
-    if (geteuid() != 0) WARN("skipped: only root can arrange this");
-    return geteuid() == 0 && sandboxes_work();
-}
-
 bool become_ordinary_user() {
     constexpr uid_t unused = 1'900'000'099;
     return setgroups(0, nullptr) == 0 && setgid(unused) == 0 && setuid(unused) == 0;

@@ -1,0 +1,17 @@
+#pragma once
+
+// What to tell the coordinator about an attempt that has ended. The caller adds which attempt it was.
+
+#include "node/worker/sandboxes.hpp"
+
+namespace grid::node {
+
+// It ran to its end, and its files have their copies.
+Ending ending_of(const launcher::Exit& exit, const Findings& findings, store::FileSet files,
+                 std::uint64_t bytes);
+
+// The disk of the machine `node_name` had no room for the job, or for the copy of its outputs. The job is
+// given back, unless it seems to be the cause wherever it goes.
+Ending ending_for_full_disk(const std::string& node_name, std::uint32_t ordinal, const DiskUse& disk);
+
+}  // namespace grid::node
