@@ -21,11 +21,21 @@ struct Assignment {
     GRID_FIELDS(id, ordinal, started, ahead, resources, attributes, inputs, owner, uid, home, submitted_at)
 };
 
+// The log has committed an entry since the coordinator got this renewal. So no coordinator, this or a later
+// one, gives these attempts to another machine within `lease` of its sending.
+struct Confirmation {
+    Millis sent_at{};  // as in the Report
+    Millis lease{};
+    std::vector<store::AttemptId> attempts;
+    GRID_FIELDS(sent_at, lease, attempts)
+};
+
 struct Orders {
     static constexpr std::string_view kind = "orders";
     std::vector<Assignment> assigned;
     std::vector<store::AttemptId> over;  // committed or superseded: stop them and forget them
-    GRID_FIELDS(assigned, over)
+    std::optional<Confirmation> confirmed;
+    GRID_FIELDS(assigned, over, confirmed)
 };
 
 // With neither an outcome nor a hold, the job goes back into the queue.
@@ -47,7 +57,9 @@ struct Report {
     // In a renewal: every attempt that the worker has, and those that it found running when it started.
     std::optional<std::vector<store::AttemptId>> holding;
     std::vector<store::AttemptId> unclaimed;
-    GRID_FIELDS(started, ended, holding, unclaimed)
+    std::vector<store::AttemptId> fenced;  // of `holding`, those that freeze without a Confirmation
+    Millis sent_at{};                      // by the worker's clock
+    GRID_FIELDS(started, ended, holding, unclaimed, fenced, sent_at)
 };
 
 inline Millis renewal_period(Millis lease) { return std::min<Millis>(2s, lease / 4); }
