@@ -28,6 +28,15 @@ std::int64_t parse_cpus(std::string_view text) {
     return cpus;
 }
 
+std::optional<bool> parse_desktop(std::string_view text) {
+    const std::string word = lower(text);
+    if (word == "auto") return std::nullopt;
+    if (word == "true" || word == "false") return word == "true";
+    throw Error{fmt::format("desktop is \"{}\"", printable(text)),
+                "give true for a machine that may sleep or be switched off, false for one that is always on, "
+                "or auto"};
+}
+
 // A number, a boolean or a quoted string is itself; anything else is text, as in AALL_TIER=research.
 std::string literal_of(const std::string& typed) {
     try {
@@ -56,14 +65,16 @@ void Settings::merge(const Typed& settings, const Typed& typed_attributes) {
     for (const auto& [typed_key, typed_value] : settings) {
         const std::string key = lower(typed_key), value(trim(typed_value));
         const bool is_size = std::ranges::count(sizes, key) > 0;
-        if (!is_size && key != "cpus" && key != "zone") {
-            throw Error{fmt::format("a node has no setting \"{}\"", printable(typed_key)),
-                        "its settings are cache, cpus, disk, memory and zone; the pool's are changed with "
-                        "`grid config set`"};
+        if (!is_size && key != "cpus" && key != "zone" && key != "desktop") {
+            throw Error{
+                fmt::format("a node has no setting \"{}\"", printable(typed_key)),
+                "its settings are cache, cpus, desktop, disk, memory and zone; the pool's are changed with "
+                "`grid config set`"};
         }
         values.erase(key);
         if (value.empty()) continue;
         if (key == "cpus") parse_cpus(value);
+        if (key == "desktop") parse_desktop(value);
         if (is_size) parse_size(value);
         values[key] = value;
     }
@@ -90,5 +101,9 @@ std::optional<std::uint64_t> Settings::size(const std::string& key) const {
 }
 
 std::string Settings::zone() const { return values.contains("zone") ? values.at("zone") : ""; }
+
+std::optional<bool> Settings::desktop() const {
+    return values.contains("desktop") ? parse_desktop(values.at("desktop")) : std::nullopt;
+}
 
 }  // namespace grid::node

@@ -23,6 +23,8 @@ struct Settings {
     std::optional<std::int64_t> cpus() const;
     std::optional<std::uint64_t> size(const std::string& key) const;
     std::string zone() const;
+    // Nothing for `auto`.
+    std::optional<bool> desktop() const;
 };
 
 }  // namespace grid::node

@@ -137,6 +137,10 @@ bool is_damage(const rocksdb::Status& status) {
     return status.IsCorruption() || status.IsPathNotFound();
 }
 
+bool is_unreadable(const rocksdb::Status& status) {
+    return is_damage(status) || status.ToString().ends_with(std::strerror(EIO));
+}
+
 Error storage_error(std::string_view action, const std::string& path, const rocksdb::Status& status) {
     return {fmt::format("cannot {} the database in {}: {}", action, path, status.ToString()),
             is_full(status) ? "free some space on that disk"
@@ -242,7 +246,7 @@ RocksFolder::Findings RocksFolder::inspect(std::uint64_t marked, bool existed) c
         if (found.reach < marked || bytes <= max_bytes_always_verified)
             attempt.status = attempt.db->VerifyChecksum();
     }
-    if (is_damage(attempt.status)) return {.damage = attempt.status.ToString()};
+    if (is_unreadable(attempt.status)) return {.damage = attempt.status.ToString()};
     if (!attempt.status.ok()) throw storage_error("open", path_, attempt.status);
     return found;
 }

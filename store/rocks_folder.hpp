@@ -12,6 +12,8 @@ namespace grid::store {
 
 // Only what says that the files are wrong: never a full disk, a permission, a lock or a newer RocksDB.
 bool is_damage(const rocksdb::Status& status);
+// For a read. The kernel has already tried again before it reports a bad sector.
+bool is_unreadable(const rocksdb::Status& status);
 Error storage_error(std::string_view action, const std::string& path, const rocksdb::Status& status);
 
 // A database's files: opens them, and finds out what they have lost.

@@ -1,6 +1,7 @@
 #include "cli/start/node_commands.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/codec.hpp"
@@ -19,6 +20,7 @@ namespace {
 constexpr Millis longest_stop = 30s;
 constexpr Millis longest_stop_now = 5s;
 constexpr Millis status_patience = 3s;
+constexpr Millis quiet_join = 2s;
 
 // From the node to the `grid up` that started it.
 struct Verdict {
@@ -52,13 +54,16 @@ Fd detach(const Fd& verdict_pipe) {
 
 [[noreturn]] void run_in_background(node::DaemonOptions options, Fd pipe) {
     const auto report = [&](const Verdict& verdict) {
+        // After a restart nobody waits for it, and stderr is the node's log.
+        if (!pipe && verdict.error)
+            fmt::print(stderr, "{}{}; {}\n", node::restart_failure, verdict.error->message,
+                       verdict.error->cure);
         const std::string bytes = encode(verdict);
         std::ignore = write(pipe.get(), bytes.data(), bytes.size());  // nobody may be listening any more
         pipe = {};
     };
+    options.report_fd = pipe.get();
     options.on_ready = [&](const std::string& summary, const std::vector<std::string>& warnings) {
-        const Fd log{open((options.folder + '/' + api::log_file).c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)};
-        dup2(log.get(), STDERR_FILENO);  // for the last words of a crash
         report({{}, summary, warnings});
     };
     try {
@@ -105,6 +110,9 @@ int up(const StartOptions& options) {
     if (child == 0) run_in_background(daemon, detach(to_parent));
 
     to_parent = {};
+    pollfd answer{.fd = from_node.get(), .events = POLLIN};
+    if (options.join && poll(&answer, 1, static_cast<int>(quiet_join.count())) == 0)
+        say("waiting for the pool to admit this node");
     const std::string bytes = read_up_to(from_node, 1 * mib, "the node's answer");
     if (bytes.empty())
         throw Error{"the node stopped while it started",
@@ -117,29 +125,35 @@ int up(const StartOptions& options) {
 
 int run_node(const StartOptions& options) {
     node::DaemonOptions daemon = daemon_options(options);
+    daemon.handover = node::take_handover();
+    if (daemon.handover && !daemon.handover->foreground)
+        run_in_background(daemon, Fd{daemon.handover->report_fd});
     daemon.foreground = true;
     daemon.on_ready = show;
     node::run_daemon(daemon);
 }
 
+pid_t running_node(const std::string& folder, const std::string& cure) {
+    const auto pid = node::FolderLock::holder(folder);
+    if (!pid) throw Error{"no node is running in " + folder, cure, "no_node"};
+    // The lock of a process in another pid namespace has the pid 0, which would signal this process group.
+    if (*pid <= 0) throw Error{"the node runs in another pid namespace", "type the command there"};
+    return *pid;
+}
+
 int down(bool now) {
     const std::string folder = api::node_folder();
-    const auto pid = node::FolderLock::holder(folder);
-    if (!pid)
-        throw Error{"no node is running in " + folder, "there is nothing to stop; `grid up` starts one",
-                    "no_node"};
-    // The lock of a process in another pid namespace has the pid 0, which would signal this process group.
-    if (*pid <= 0) throw Error{"the node runs in another pid namespace", "type `grid down` there"};
+    const pid_t pid = running_node(folder, "there is nothing to stop; `grid up` starts one");
     if (!now) warn_if_needed(folder);
-    if (kill(*pid, now ? node::stop_now_signal : SIGTERM) != 0) throw os_error("stop the node", "use sudo");
-    if (now && !await_exit(*pid, longest_stop_now)) {
+    if (kill(pid, now ? node::stop_now_signal : SIGTERM) != 0) throw os_error("stop the node", "use sudo");
+    if (now && !await_exit(pid, longest_stop_now)) {
         warn("the node does not answer, so it is killed");
-        kill(*pid, SIGKILL);
+        kill(pid, SIGKILL);
     }
-    if (!await_exit(*pid, longest_stop)) {
-        throw Error{fmt::format("the node (process {}) has not stopped after {}", *pid,
-                                format_duration(longest_stop)),
-                    now ? "see whether its disk hangs" : "type `grid down --now`", "timeout"};
+    if (!await_exit(pid, longest_stop)) {
+        throw Error{
+            fmt::format("the node (process {}) has not stopped after {}", pid, format_duration(longest_stop)),
+            now ? "see whether its disk hangs" : "type `grid down --now`", "timeout"};
     }
     return 0;
 }

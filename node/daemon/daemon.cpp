@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -9,11 +10,11 @@
 #include "gossip/router.hpp"
 #include "node/api/folder.hpp"
 #include "node/api/wire.hpp"
-#include "node/daemon/folder_lock.hpp"
 #include "node/daemon/joining.hpp"
 #include "node/daemon/machine.hpp"
-#include "node/daemon/real_environment.hpp"
+#include "node/daemon/premises.hpp"
 #include "node/daemon/settings_file.hpp"
+#include "node/daemon/standing.hpp"
 #include "node/node.hpp"
 
 namespace grid::node {
@@ -23,9 +24,11 @@ namespace {
 constexpr Millis ready_anyway_after_restart = 2s;
 constexpr Millis ready_anyway_after_joining = 10s;
 constexpr Millis handover_limit = 10s;
-constexpr Millis disk_check_period = 1min;
-constexpr Millis address_check_period = 5s;
+constexpr Millis office_handover_limit = 1s;
+constexpr Millis free_disk_period = 1min;
+constexpr Millis machine_check_period = 5s;
 constexpr std::uint64_t largest_default_cache = 50 * gib;
+constexpr std::size_t max_stalled_bytes = 64 * mib;
 
 Settings with_flags(Settings settings, const DaemonOptions& options) {
     settings.name = options.name.value_or(settings.name);
@@ -44,94 +47,153 @@ bool is_loopback(std::string_view address) { return address.starts_with("127.");
 
 class Daemon {
 public:
-    explicit Daemon(const DaemonOptions& options)
+    Daemon(const DaemonOptions& options, std::optional<gossip::Token> token, Premises& premises)
         : options_(options),
-          token_(options.token ? std::optional(gossip::parse_token(*options.token)) : std::nullopt),
-          lock_(std::in_place, options.folder),
+          premises_(premises),
+          token_(std::move(token)),
           settings_(with_flags(load_settings(path(api::settings_file)), options)),
           name_(checked_name(settings_)),
           listen_(settings_.listen.empty() ? gossip::Address{} : gossip::parse_address(settings_.listen)),
-          environment_(loop_, options.folder, listen_, options.foreground, handlers()),
+          identity_(gossip::load_or_create_identity(path("state/node.key"))),
+          standing_(options.folder, identity_, premises.format, premises.log),
+          environment_(loop_, options.folder, identity_, listen_, open_database(), premises.log, handlers()),
           free_disk_(free_disk_bytes(options.folder)) {
         listen_.port = environment_.port();
         if (!settings_.listen.empty()) settings_.listen = listen_.text();
         address_ = advertised_address(listen_, {});
-        if (const auto problem = environment_.sandboxes().probe())
-            problem_ = problem->message + "; " + problem->cure;
-        node_.emplace(environment_, Node::Options{.key = environment_.identity().public_key,
-                                                  .name = name_,
-                                                  .advert = advert(),
-                                                  .cache_bytes = settings_.size("cache").value_or(
-                                                      std::min(free_disk_ / 10, largest_default_cache)),
-                                                  .seed = random_seed()});
+        probe_sandboxes();
+        // To refuse a restart because its name has been taken would end its jobs.
+        if (options.handover && standing_.roster().named(name_) != no_node &&
+            standing_.roster().named(name_) != self())
+            name_ = standing_.roster().name_of(self());
+        node_.emplace(environment_,
+                      Node::Options{.key = identity_.public_key,
+                                    .name = name_,
+                                    .advert = advert(),
+                                    .cache_bytes = settings_.size("cache").value_or(
+                                        std::min(free_disk_ / 10, largest_default_cache)),
+                                    .seed = random_seed(),
+                                    .seal_key = hash_of(bytes_of(identity_.secret), "grid seal key")});
         enter_pool();
+        standing_.attach(loop_, environment_, node_->view(), address_,
+                         {[this] { node_->advertise(advert()); },
+                          [this](store::Roster roster) { node_->join(std::move(roster)); },
+                          [this](const Error& why) { cast_out(why); }});
     }
 
     [[noreturn]] void run() {
         api_.emplace(loop_, path(api::socket_file), 2 * api::max_message_bytes,
                      [this](gossip::LocalRequest request) { serve(std::move(request)); });
+        if (!options_.handover) listen_for_signals();
         loop_.every(Node::tick_period, [this] { tick(); });
-        loop_.every(disk_check_period, [this] { check_disk(); });
-        loop_.every(address_check_period, [this] { check_address(); });
+        loop_.every(Standing::tick_period, [this] { standing_.tick(); });
+        loop_.every(DiskWatch::period, [this] { check_disk(); });
+        loop_.every(free_disk_period, [this] { check_free_disk(); });
+        loop_.every(machine_check_period, [this] { check_machine(); });
+        loop_.every(NodeLog::flood_period, [this] { premises_.log.sum_up_repeats(); });
         loop_.after_events([this] { end_turn(); });
-        loop_.on_signal({SIGTERM, SIGINT}, [this] { leave(); });
-        loop_.on_signal({stop_now_signal}, [this] { loop_.stop(); });
-        loop_.post([this] { tick(); });
         loop_.post([this] {
+            tick();
+            standing_.tick();
             await_readiness(steady_now() +
-                            (token_ ? ready_anyway_after_joining : ready_anyway_after_restart));
+                            (joined_ ? ready_anyway_after_joining : ready_anyway_after_restart));
         });
         environment_.log(fmt::format("{} started, at {}", name_, address_));
         try {
+            check_disk();
             loop_.run();
+        } catch (const store::DatabaseDamaged& damage) {
+            premises_.salvage(damage.what());
         } catch (const std::exception& failure) {
             // Nothing half done may reach the disk. The launcher keeps the jobs for the next start.
             environment_.log(fmt::format("cannot go on: {}", failure.what()));
             std::_Exit(EXIT_FAILURE);
         }
-        shut_down();
+        environment_.sandboxes().shut_down();
+        node_->say_goodbye();
+        environment_.database().end_turn();
+        stop(EXIT_SUCCESS);
     }
 
 private:
     std::string path(const char* name) const { return options_.folder + '/' + name; }
+    NodeId self() const { return gossip::id_of(identity_.public_key); }
+
+    // It comes before the node listens or reaches for its jobs, so that a clone disturbs nothing.
+    std::unique_ptr<store::DiskDatabase> open_database() {
+        // A first start may wait for a pool, and Ctrl-C should end that. A restart has jobs to look after.
+        if (options_.handover) listen_for_signals();
+        auto database = store::open_rocks_database(
+            path("state/db"), [this](std::function<void()> action) { loop_.post(std::move(action)); },
+            standing_.had_pool());
+        if (!database->loss().empty()) {
+            loss_ = fmt::format(
+                "this node's database has lost data, for {}. What was there is kept in {}. The node "
+                "refills from its peers, and does not vote until then",
+                database->loss(), path("state/db.damaged"));
+            premises_.log.write(loss_);
+        }
+        standing_.check(*database, token_);
+        return database;
+    }
+
+    void listen_for_signals() {
+        loop_.on_signal({SIGTERM, SIGINT}, [this] { leave(); });
+        loop_.on_signal({stop_now_signal}, [this] { loop_.stop(); });
+        loop_.on_signal({restart_signal}, [this] { prepare_restart(); });
+    }
 
     RealEnvironment::Handlers handlers() {
         return {{[this](NodeId from, std::string_view body) { node_->receive(from, body); },
                  [this](const gossip::PublicKey& key, std::string_view body,
-                        const gossip::Transport::Reply& reply) { node_->on_stranger(key, body, reply); }},
+                        const gossip::Transport::Reply& reply) {
+                     auto answer = standing_.answer(key, body);
+                     answer ? reply(std::move(*answer)) : node_->on_stranger(key, body, reply);
+                 }},
                 [this](const launcher::Event& event) { node_->on_launcher(event); }};
+    }
+
+    void probe_sandboxes() {
+        const auto problem = environment_.sandboxes().probe();
+        problem_ = problem ? problem->message + "; " + problem->cure : "";
     }
 
     Advert advert() const {
         return {.address = address_,
                 .attributes = describe_machine(settings_, name_, free_disk_),
                 .only_owner = geteuid() == 0 ? "" : account_name(geteuid()),
-                .problem = problem_};
+                .problem = problem_,
+                .desktop = desktop_,
+                .run = standing_.run()};
     }
 
     void enter_pool() {
+        if (standing_.had_pool()) node_->join(standing_.roster());
         std::optional<store::Roster> joined;
-        if (token_ && !node_->has_pool()) {
+        if (token_ && (!node_->has_pool() || standing_.excluded())) {
             save_settings(path(api::settings_file), settings_);  // for another try, if this one fails
-            Admit::Reply welcome = redeem(*token_, environment_.identity(), name_, listen_);
+            Admit::Reply welcome = redeem(*token_, identity_, name_, listen_);
             settings_.merge(welcome.settings, welcome.attributes);
             settings_.merge(options_.settings, options_.attributes);
             joined = std::move(welcome.roster);
-        } else if (token_ && token_->pool != node_->view().roster().pool) {
-            throw Error{
-                fmt::format("the node in {} belongs to another pool", options_.folder),
-                "set GRID_DIR to a new folder; or, to give up that pool and its jobs, delete this one"};
+        } else if (!node_->has_pool() && node_->replica().in_doubt()) {
+            throw Error{fmt::format("the database in {} was damaged, and nothing says which pool it was of",
+                                    path("state")),
+                        "type `grid up --join TOKEN`; or, to found a new pool, delete that folder",
+                        "storage"};
         }
-        store::check_place(node_->view().roster(), {name_, {address_, environment_.identity().public_key}});
+        check_name(joined ? *joined : node_->view().roster(), {name_, {address_, identity_.public_key}});
         const bool has_flags =
             options_.name || options_.listen || !options_.settings.empty() || !options_.attributes.empty();
-        if (has_flags || !node_->has_pool() || port_was_picked_)
+        if (has_flags || joined || !node_->has_pool() || port_was_picked_)
             save_settings(path(api::settings_file), settings_);
 
-        summary_ = node_->has_pool() ? "is up" : (joined ? "joined the pool" : "founded a new pool");
+        joined_ = joined.has_value();
+        summary_ = joined ? "joined the pool" : (node_->has_pool() ? "is up" : "founded a new pool");
         if (joined) node_->join(std::move(*joined));
         if (!node_->has_pool()) node_->found();
         address_ = present_address();
+        desktop_ = is_desktop(settings_);
         node_->advertise(advert());
     }
 
@@ -139,7 +201,7 @@ private:
         std::vector<gossip::Contact> peers;
         for (const auto& entry : node_->view().roster().members) {
             const gossip::Contact& contact = entry.second.contact;
-            if (contact.key != environment_.identity().public_key) peers.push_back(contact);
+            if (contact.key != identity_.public_key) peers.push_back(contact);
         }
         return advertised_address(listen_, peers);
     }
@@ -153,37 +215,55 @@ private:
         node_->advertise(advert());
     }
 
+    void check_machine() {
+        check_address();
+        if (desktop_ == is_desktop(settings_)) return;
+        desktop_ = !desktop_;
+        environment_.log("this machine has slept, so it now counts as a desktop");
+        node_->advertise(advert());
+    }
+
     // Ready means that a job submitted next can run here.
     void await_readiness(Millis deadline) {
         node_->service().status([this, deadline](Result<api::Status::Reply> status) {
             const auto own = std::ranges::find(status->nodes, name_, &api::NodeStatus::name);
             const bool known = status->coordinator && own != status->nodes.end() &&
                                (own->state == "ready" || own->state == "drained");
-            if (!known && steady_now() < deadline) {
+            const bool stored = standing_.settled() || premises_.disk.state() == DiskState::stalled;
+            if (!stored || (!known && steady_now() < deadline)) {
                 at_next_tick_ = [this, deadline] { await_readiness(deadline); };
                 return;
             }
             std::vector<std::string> warnings;
-            if (!problem_.empty()) warnings.push_back("this node will run no jobs: " + problem_);
+            if (!loss_.empty()) warnings.push_back(loss_);
+            if (premises_.disk.state() != DiskState::sound) {
+                warnings.push_back("this node runs no jobs while " + premises_.disk.reason());
+            } else if (!problem_.empty()) {
+                warnings.push_back("this node will run no jobs: " + problem_);
+            }
             if (!known)
                 warnings.push_back(status->coordinator ? "the coordinator does not hear from this node"
                                                        : unheard_reason(*status));
-            environment_.database().flush([this, warnings] {
-                options_.on_ready(fmt::format("{} {}, at {}", name_, summary_, address_), warnings);
-            });
+            premises_.reported();
+            options_.on_ready(fmt::format("{} {}, at {}", name_, summary_, address_), warnings);
         });
     }
 
     std::string unheard_reason(const api::Status::Reply& status) const {
-        return token_ ? fmt::format("the pool cannot reach this node; open TCP port {} in its firewall",
-                                    listen_.port)
-                      : status.warning;
+        return joined_ ? fmt::format("the pool cannot reach this node; open TCP port {} in its firewall",
+                                     listen_.port)
+                       : status.warning;
     }
 
     void tick() {
+        store::DiskDatabase& database = environment_.database();
+        if (const std::string damage = database.damage(); !damage.empty())
+            throw store::DatabaseDamaged(damage);
+        if (!database.stall().empty()) check_disk();
         node_->tick();
         if (at_next_tick_) std::exchange(at_next_tick_, {})();
         if (leave_by_ && (node_->has_left() || steady_now() >= *leave_by_)) loop_.stop();
+        if (restart_by_ && (!node_->replica().leading() || steady_now() >= *restart_by_)) restart();
     }
 
     void end_turn() {
@@ -192,6 +272,28 @@ private:
     }
 
     void check_disk() {
+        DiskWatch& disk = premises_.disk;
+        const store::DiskDatabase& database = environment_.database();
+        if (disk.check(database.stall())) {
+            node_->set_disk(disk.state(), disk.reason());
+            reopen_at_ = steady_now() + premises_.pause();
+            if (disk.state() == DiskState::sound) on_room();
+        }
+        if (disk.state() != DiskState::stalled || leave_by_) return;
+        if ((steady_now() >= reopen_at_ && disk.has_room_to_reopen()) ||
+            database.stalled_bytes() > max_stalled_bytes)
+            premises_.reopen();
+    }
+
+    // These may have failed only for lack of it.
+    void on_room() {
+        premises_.lock->write_pid();
+        if (!problem_.empty()) probe_sandboxes();
+        free_disk_ = free_disk_bytes(options_.folder);
+        node_->advertise(advert());
+    }
+
+    void check_free_disk() {
         // Every change of an advert costs the whole pool some gossip.
         const std::uint64_t free = free_disk_bytes(options_.folder);
         if (std::max(free, free_disk_) - std::min(free, free_disk_) <= free_disk_ / 20) return;
@@ -220,37 +322,66 @@ private:
         if (leave_by_) return loop_.stop();
         environment_.log("handing over, to stop");
         leave_by_ = steady_now() + handover_limit;
+        restart_by_.reset();
         node_->leave();
     }
 
-    [[noreturn]] void shut_down() {
+    // A coordinator first passes on its office, which is quicker than an election.
+    void prepare_restart() {
+        if (leave_by_ || restart_by_) return;
+        const auto heir = node_->replica().leading() ? node_->replica().best_successor() : std::nullopt;
+        if (heir) node_->replica().transfer_to(*heir);
+        restart_by_ = steady_now() + (heir ? office_handover_limit : 0ms);
+    }
+
+    void restart() {
+        restart_by_.reset();
+        try {
+            checked_name(load_settings(path(api::settings_file)));  // or the next run would refuse to start
+            end_turn();
+            premises_.upgrade();
+        } catch (const Error& error) {
+            environment_.log(fmt::format("{}{}; {}", restart_failure, error.message, error.cure));
+        }
+    }
+
+    // With no goodbye, which peers would take for that of the other node with this key.
+    [[noreturn]] void cast_out(const Error& why) {
+        environment_.log(fmt::format("this node ends its jobs and stops: {}; {}", why.message, why.cure));
         environment_.sandboxes().shut_down();
-        node_->say_goodbye();
-        environment_.database().end_turn();
+        stop(EXIT_FAILURE);
+    }
+
+    [[noreturn]] void stop(int status) {
         api_.reset();
         environment_.close();
+        premises_.log.sum_up_repeats();
         environment_.log("stopped");
-        lock_.reset();
+        premises_.lock.reset();
         // Not by returning: a thread may be stuck in a user's folder.
-        std::_Exit(EXIT_SUCCESS);
+        std::_Exit(status);
     }
 
     const DaemonOptions& options_;
+    Premises& premises_;
     std::optional<gossip::Token> token_;
-    std::optional<FolderLock> lock_;
     Settings settings_;
     std::string name_;
     gossip::Address listen_;
     bool port_was_picked_ = listen_.port == 0;
+    bool joined_ = false, desktop_ = false;
+    std::string address_, problem_, summary_, loss_;
+    gossip::Identity identity_;
     gossip::Loop loop_;
+    Standing standing_;
     RealEnvironment environment_;
     std::uint64_t free_disk_;
-    std::string address_, problem_, summary_;
     std::optional<Node> node_;
     std::optional<gossip::LocalRouter> api_;
     std::map<uid_t, std::string> account_names_;  // a look-up may go over the network
     std::function<void()> at_next_tick_;
-    std::optional<Millis> leave_by_;
+    std::optional<Millis> leave_by_, restart_by_;
+    Millis reopen_at_{};
 };
 
 }  // namespace
@@ -262,8 +393,19 @@ void run_daemon(const DaemonOptions& options) {
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
+
+    auto token = options.token ? std::optional(gossip::parse_token(*options.token)) : std::nullopt;
+    Premises premises(options);
     std::filesystem::current_path("/");
-    Daemon(options).run();
+    try {
+        Daemon daemon(options, std::move(token), premises);
+        // The delivery helpers of the run before a restart.
+        while (options.handover && waitpid(-1, nullptr, WNOHANG) > 0) {
+        }
+        daemon.run();
+    } catch (const store::DatabaseDamaged& damage) {
+        premises.salvage(damage.what());
+    }
 }
 
 }  // namespace grid::node

@@ -22,7 +22,9 @@ bool is_unlinked(const Fd& file) {
 
 }  // namespace
 
-FolderLock::FolderLock(const std::string& folder) : path_(folder + '/' + api::pid_file) {
+FolderLock::FolderLock(const std::string& folder, int inherited_fd)
+    : path_(folder + '/' + api::pid_file), file_(inherited_fd) {
+    if (file_) return;
     std::error_code ignored;  // mkdir reports it
     std::filesystem::create_directories(std::filesystem::path(folder).parent_path(), ignored);
     // Root's node serves everyone who can reach its socket.
@@ -44,8 +46,14 @@ FolderLock::FolderLock(const std::string& folder) : path_(folder + '/' + api::pi
                 "stop it first with `grid down`, or set GRID_DIR to another folder for a second node"};
         }
     } while (is_unlinked(file_));
-    if (ftruncate(file_.get(), 0) != 0) throw os_error("write " + path_);
-    write_all(file_, fmt::format("{}\n", getpid()), path_);
+    const std::string state = folder + "/state";
+    if (mkdir(state.c_str(), 0700) != 0 && errno != EEXIST) throw os_error("make " + state);
+}
+
+void FolderLock::write_pid() const {
+    const std::string line = fmt::format("{}\n", getpid());
+    std::ignore =
+        ftruncate(file_.get(), std::max<ssize_t>(pwrite(file_.get(), line.data(), line.size(), 0), 0));
 }
 
 FolderLock::~FolderLock() {

@@ -13,4 +13,7 @@ std::string advertised_address(const gossip::Address& listen, const std::vector<
 Admit::Reply redeem(const gossip::Token& token, const gossip::Identity& identity, const std::string& name,
                     const gossip::Address& listen);
 
+// Throws Error if another member has the name that this node wants.
+void check_name(const store::Roster& roster, const store::Member& own);
+
 }  // namespace grid::node

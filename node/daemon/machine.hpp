@@ -11,6 +11,9 @@ std::string short_host_name();
 std::string account_name(uid_t uid);
 std::uint64_t free_disk_bytes(const std::string& folder);
 
+// As the settings say; else, whether the machine has been suspended since it booted.
+bool is_desktop(const Settings& settings);
+
 // This machine's ad, under HTCondor's names, with what the settings say put over it.
 job::Attributes describe_machine(const Settings& settings, const std::string& name, std::uint64_t free_disk);
 

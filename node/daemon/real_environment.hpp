@@ -1,11 +1,12 @@
 #pragma once
 
-#include "base/file.hpp"
 #include "gossip/loop.hpp"
+#include "node/daemon/node_log.hpp"
 #include "node/daemon/thread_pool.hpp"
 #include "node/environment.hpp"
 #include "node/home/helpers.hpp"
 #include "node/worker/real_sandboxes.hpp"
+#include "store/rocks_database.hpp"
 
 namespace grid::node {
 
@@ -18,27 +19,28 @@ public:
     };
 
     // Throws Error.
-    RealEnvironment(gossip::Loop& loop, const std::string& folder, const gossip::Address& listen,
-                    bool echo_log, Handlers handlers);
+    RealEnvironment(gossip::Loop& loop, const std::string& folder, const gossip::Identity& identity,
+                    const gossip::Address& listen, std::unique_ptr<store::DiskDatabase> database,
+                    NodeLog& log, Handlers handlers);
 
-    const gossip::Identity& identity() const { return identity_; }
     std::uint16_t port() const { return transport_->port(); }
+    void set_muted(bool muted) { muted_ = muted; }
     // Flushes the database and lets the last messages leave. Threads may still be at work.
     void close();
 
     Millis now() override { return steady_now(); }
     Millis wall() override { return wall_now(); }
-    void log(const std::string& line) override;
+    void log(const std::string& line) override { log_.write(line); }
     std::string random_secret() override;
     void send(NodeId to, gossip::Lane lane, std::string message) override {
-        transport_->send(to, lane, std::move(message));
+        if (!muted_) transport_->send(to, lane, std::move(message));
     }
     void set_peers(const std::vector<gossip::Contact>& peers) override { transport_->set_peers(peers); }
     void set_address(NodeId peer, const std::string& address) override {
         transport_->set_address(peer, address);
     }
     void run(Threads threads, std::function<void()> work, std::function<void()> done) override;
-    store::Database& database() override { return *database_; }
+    store::DiskDatabase& database() override { return *database_; }
     store::BlobFiles& blob_files() override { return blob_files_; }
     RealSandboxes& sandboxes() override { return sandboxes_; }
     Folders& folders() override { return helpers_; }
@@ -46,11 +48,10 @@ public:
 private:
     gossip::Loop& loop_;
     std::string state_folder_;
-    Fd log_;
-    bool echo_log_;
-    gossip::Identity identity_;
+    NodeLog& log_;
+    bool muted_ = false;
     std::unique_ptr<gossip::Transport> transport_;
-    std::unique_ptr<store::Database> database_;
+    std::unique_ptr<store::DiskDatabase> database_;
     store::DiskBlobFiles blob_files_;
     RealSandboxes sandboxes_;
     Helpers helpers_;

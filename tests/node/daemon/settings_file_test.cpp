@@ -43,6 +43,6 @@ TEST_CASE("settings are read as a Windows editor saves them") {
 
 TEST_CASE("a bad setting is refused with its line") {
     const std::string line =
-        GENERATE("cpus = -1", "memory = 8G", "memory = \"lots\"", "cpu = 1", "cpus = [1]");
+        GENERATE("cpus = -1", "memory = 8G", "memory = \"lots\"", "cpu = 1", "cpus = [1]", "desktop = 2");
     CHECK_THROWS_WITH(read("\n" + line + "\n"), Catch::Contains("node.toml:2: "));
 }
