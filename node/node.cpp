@@ -7,6 +7,7 @@ namespace grid::node {
 namespace {
 
 constexpr Millis correction_period = 2s;
+constexpr std::size_t absent_told_at_once = 2;
 constexpr Millis rest_after_refusal = 1min;
 
 // Peers answer at the address that they know, so a node that has moved cannot even ask them anything.
@@ -166,13 +167,19 @@ bool Node::has_left() const {
 // The node may have been started under another name, or at another address.
 void Node::correct_own_entry() {
     const store::Member& listed = context_.view.roster().members.at(context_.self);
-    if (context_.now() < next_correction_ ||
-        (listed.name == options_.name && listed.contact.address == options_.advert.address))
-        return;
+    if (context_.now() < next_correction_) return;
     next_correction_ = context_.now() + correction_period;
+    const bool correct = listed.name == options_.name && listed.contact.address == options_.advert.address;
+    std::vector<NodeId> unaware;
     for (const auto& member : context_.view.roster().members) {
-        if (member.first != context_.self) context_.calls.tell(member.first, Moved{options_.advert.address});
+        if (member.first != context_.self && (!correct || !context_.view.alive(member.first)))
+            unaware.push_back(member.first);
     }
+    // One that seems to be down may only have missed an earlier move.
+    std::ranges::shuffle(unaware, context_.random);
+    if (correct) unaware.resize(std::min(unaware.size(), absent_told_at_once));
+    for (const NodeId peer : unaware) context_.calls.tell(peer, Moved{options_.advert.address});
+    if (correct) return;
     const auto answered = [this](const Result<Propose::Reply>& reply) {
         if (reply || reply.error().code == "unavailable") return;
         context_.log("the pool refuses this node's new name or address: " + reply.error().message);

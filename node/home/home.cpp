@@ -72,7 +72,9 @@ struct Home::Journal {
     bool failed = false;  // the user may have removed the temporary files since, so they are written again
     store::Epoch epoch;
     Told told_before, told_after;
-    GRID_FIELDS(receipt, steps, after, failed, epoch, told_before, told_after)
+    // Of its batch, since rival epochs may give one number to two. Empty if it is not known.
+    std::optional<Hash> digest;
+    GRID_FIELDS(receipt, steps, after, failed, epoch, told_before, told_after, digest)
 };
 
 struct Home::Round {
@@ -96,6 +98,18 @@ Home::Home(Context& context, Transfer& transfer, Ledger& ledger)
         deliver(std::move(group), then);
     });
     ledger.in_use = [this](store::BatchId id) { return under_way_.contains(id); };
+    ledger.on_renumbered = std::bind_front(&Home::renumber, this);
+}
+
+void Home::renumber(const Ledger::Entry& old, store::BatchId id) {
+    store::Database& database = context_.database;
+    auto journal = store::load<Journal>(database, store::key(LocalKey::journal, old.id));
+    if (!journal || journal->digest != old.digest || database.get(store::key(LocalKey::journal, id))) return;
+    journal->digest.reset();
+    store::save(database, store::key(LocalKey::journal, id), *journal);
+    const std::string claims = store::key(LocalKey::claim, old.id);
+    for (const std::string& key : store::keys_of(database, claims))
+        database.put(store::key(LocalKey::claim, id) + key.substr(claims.size()), *database.get(key));
 }
 
 void Home::deliver(Deliver group, const Then<store::Delivered>& then) {
@@ -123,6 +137,7 @@ void Home::deliver(Deliver group, const Then<store::Delivered>& then) {
 void Home::resume(const RoundPtr& round) {
     const store::BatchId id = round->group.batch;
     auto journal = store::load<Journal>(context_.database, store::key(LocalKey::journal, id));
+    if (journal && journal->digest && journal->digest != round->group.digest) journal.reset();
     if (journal) round->told = journal->failed ? journal->told_before : journal->told_after;
     if (journal && journal->epoch != round->epoch) {
         // Its numbers mean nothing in this epoch, but what it began must be finished.
@@ -218,8 +233,9 @@ void Home::stage(const RoundPtr& round) {
     };
     in_background(context_.environment, Threads::deliveries, work,
                   or_fail(round->fail, [this, round](std::vector<Step> steps) {
-                      const Journal journal{round->plan.receipt, std::move(steps), round->group.after, false,
-                                            round->epoch,        round->told,      round->plan.told};
+                      const Journal journal{
+                          round->plan.receipt, std::move(steps), round->group.after, false,
+                          round->epoch,        round->told,      round->plan.told,   round->group.digest};
                       store::save(context_.database, store::key(LocalKey::journal, round->group.batch),
                                   journal);
                       context_.storage.flush(

@@ -19,6 +19,7 @@ private:
     using RoundPtr = std::shared_ptr<Round>;
 
     void deliver(Deliver group, const Then<store::Delivered>& then);
+    void renumber(const Ledger::Entry& old, store::BatchId id);
     void resume(const RoundPtr& round);
     void open_results(const RoundPtr& round);
     void fetch_files(const RoundPtr& round);

@@ -20,6 +20,20 @@ std::string key_of(store::BatchId id, const Hash& digest) {
     return store::key(LocalKey::submission, id, digest);
 }
 
+// The batches that have a journal or claims, which can outlast a record that was lost.
+void add_strays(const store::Table& database, std::vector<store::PinId>& pins) {
+    for (const LocalKey kind : {LocalKey::journal, LocalKey::claim}) {
+        for (std::optional<store::BatchId> next = 0; next && pins.size() < 2 * reviewed_at_once;) {
+            database.scan(
+                store::key(kind), store::key(kind, *std::exchange(next, std::nullopt)),
+                [&](std::string_view key, std::string_view) {
+                    next = pins.emplace_back(store::submission_pin(store::key_number(key, 0))).job.batch + 1;
+                    return false;
+                });
+        }
+    }
+}
+
 Error no_record() { return {"its home has no record of it", "use `grid fetch`", "not_found"}; }
 
 }  // namespace
@@ -123,6 +137,7 @@ void Ledger::forget_settled() {
                                    request.pins.push_back(store::submission_pin(store::key_number(key, 0)));
                                return reviewed_.empty();
                            });
+    if (losses_ != 0 && reviewed_.empty()) add_strays(context_.database, request.pins);
     if (request.pins.empty()) return;
     context_.coordinator.ask(request, [this, pins = request.pins](Result<ReviewPins::Reply> reply) {
         for (std::size_t i = 0; reply && i < std::min(pins.size(), reply->verdicts.size()); ++i) {

@@ -38,6 +38,8 @@ public:
     Ledger(Context& context, const Hash& seal_key);
 
     std::function<bool(store::BatchId)> in_use;  // so that its records must stay
+    // A batch is about to be submitted again under another number.
+    std::function<void(const Entry&, store::BatchId)> on_renumbered;
 
     // Not yet flushed. False if there was such a record already.
     bool record(store::BatchId id, const Hash& digest, const Submission& submission);

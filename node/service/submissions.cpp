@@ -201,6 +201,7 @@ void Submissions::resubmit_next() {
 
 void Submissions::resubmit(Ledger::Entry entry, job::BatchId id, const Then<Done>& then) {
     context_.log(fmt::format("the recovered pool lacks batch {}; submitting it again as {}", entry.id, id));
+    if (id != entry.id) ledger_.on_renumbered(entry, id);
     Ledger::Submission& old = entry.submission;
     describe(std::make_shared<Draft>(
         Draft{.client = {old.user, {old.owner}},

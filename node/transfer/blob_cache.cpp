@@ -53,12 +53,20 @@ store::BlobHandle BlobCache::find(const Hash& id) {
     return found->second.file;
 }
 
+BlobCache::Cached BlobCache::fresh(const store::BlobHandle& file, std::uint64_t size) const {
+    return {.file = file,
+            .size = size,
+            .stamp = context_.environment.blob_files().stamp(*file),
+            .hashed_at = context_.now(),
+            .checked_at = context_.now()};
+}
+
 store::BlobHandle BlobCache::adopt(const store::NewBlob& blob) {
     const Hash id = blob.blob.id();
-    const auto [entry, is_new] = cached_.try_emplace(id, Cached{blob.file, blob.blob.size});
-    if (is_new) {
-        entry->second.stamp = context_.environment.blob_files().stamp(*blob.file);
-        entry->second.hashed_at = entry->second.checked_at = context_.now();
+    if (const auto known = cached_.find(id); known == cached_.end()) {
+        cached_[id] = fresh(blob.file, blob.blob.size);
+    } else if (!trusted(known->second)) {
+        known->second.spare = blob.file;
     }
     return find(id);
 }

@@ -39,6 +39,7 @@ private:
         std::uint64_t stamp = 0;  // of its file when it was hashed; 0 if it was not in this run
         Millis hashed_at{}, checked_at{};
         std::optional<Millis> unreadable_since;
+        store::BlobHandle spare;  // a new file with the same content, until this one is checked
     };
     struct Group {
         store::Blobs blobs;
@@ -52,6 +53,8 @@ private:
     void salvage(const std::vector<store::BlobHandle>& handles, Millis until);
     void inspect(std::vector<Inspection> inspections);
     Result<Done> judge(const Inspection& inspection);
+    Cached fresh(const store::BlobHandle& file, std::uint64_t size) const;
+    bool trusted(const Cached& blob) const;
     void scrub();
     void flush_group();
     void tidy();

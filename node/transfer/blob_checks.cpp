@@ -8,7 +8,7 @@ namespace {
 
 // Rot changes no stamp.
 constexpr Millis hash_lasts = 24h;
-// The steps of one job ask for the same blob in quick succession.
+// The steps of one job ask for the same blob in quick succession, and its stamp is then at hand.
 constexpr Millis check_lasts = 250ms;
 
 // For each round of the scrub, which then reads a terabyte in a day.
@@ -63,7 +63,7 @@ void BlobCache::check(const std::vector<Hash>& ids, const Then<Done>& then) {
         const auto found = cached_.find(id);
         if (found == cached_.end()) continue;
         const Cached& blob = found->second;
-        if (blob.stamp != 0 && now - blob.checked_at < check_lasts) continue;
+        if (now - blob.checked_at < check_lasts && trusted(blob)) continue;
         ++*left;
         auto& waiters = checking_[id];
         waiters.push_back(one_done);
@@ -72,6 +72,11 @@ void BlobCache::check(const std::vector<Hash>& ids, const Then<Done>& then) {
     }
     if (!inspections.empty()) inspect(std::move(inspections));
     one_done(Done{});
+}
+
+bool BlobCache::trusted(const Cached& blob) const {
+    return blob.stamp != 0 && context_.now() - blob.hashed_at < hash_lasts &&
+           context_.environment.blob_files().stamp(*blob.file) == blob.stamp;
 }
 
 void BlobCache::suspect(const Hash& id) {
@@ -102,6 +107,7 @@ Result<Done> BlobCache::judge(const Inspection& inspection) {
         if (now - *blob.unreadable_since < unreadable_for_good) return *inspection.unreadable;
     } else if (inspection.sound) {
         blob.unreadable_since.reset();
+        blob.spare = nullptr;
         blob.stamp = inspection.stamp;
         blob.checked_at = now;
         if (inspection.hashed) blob.hashed_at = now;
@@ -110,7 +116,8 @@ Result<Done> BlobCache::judge(const Inspection& inspection) {
     context_.log(fmt::format("blobs/{} is damaged; it is dropped, and fetched from a peer if it is needed",
                              static_cast<std::uint64_t>(*blob.file)));
     context_.database.erase(store::key(LocalKey::blob, inspection.id));
-    cached_.erase(inspection.id);
+    const store::BlobHandle spare = blob.spare;
+    spare ? void(blob = fresh(spare, blob.size)) : void(cached_.erase(inspection.id));
     on_damaged(inspection.id);
     return Done{};
 }

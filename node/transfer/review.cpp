@@ -43,10 +43,12 @@ void Keeper::review() {
     ReviewPins request;
     std::vector<std::string> keys;
     const Millis wall = context_.environment.wall();
+    const bool has_room = context_.storage.state() == DiskState::sound;
     auto held = held_.upper_bound(reviewed_);
     for (; held != held_.end() && keys.size() < reviewed_at_once; ++held) {
         const Millis wait = held->second.review_at - wall;
-        if (wait > 0ms && wait <= logs_review_period) continue;  // any longer, and the clock was set back
+        if (wait > 0ms && wait <= logs_review_period && has_room)
+            continue;  // any longer, and the clock was set back
         keys.push_back(held->first);
         request.pins.push_back(held->second.pin);
         if (held->second.doubts > 0) request.doubted.insert(held->second.pin);
@@ -72,8 +74,9 @@ void Keeper::review() {
 void Keeper::settle(const std::string& key, store::Verdict verdict, Millis next_review) {
     const auto found = held_.find(key);
     if (found == held_.end()) return;
-    if (verdict == store::Verdict::release ||
-        (verdict == store::Verdict::keep_logs && found->second.logs.empty())) {
+    // Logs that were delivered count against no quota, so they give way on a full disk.
+    const bool keeps_logs = !found->second.logs.empty() && context_.storage.state() == DiskState::sound;
+    if (verdict == store::Verdict::release || (verdict == store::Verdict::keep_logs && !keeps_logs)) {
         context_.database.erase(key);
         held_.erase(found);
     } else if (verdict == store::Verdict::keep_logs) {
