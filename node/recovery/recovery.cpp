@@ -12,6 +12,18 @@ namespace {
 // have heard of.
 constexpr Millis order_timeout = 2s;
 constexpr int order_tries = 20;
+constexpr unsigned seat_shift = 56;
+
+// Two recoveries on either side of a partition have different sources. Each source's seat gives its epoch
+// batch numbers of its own, and the higher seat prevails, so the other's batches keep their numbers.
+std::uint64_t seat_of(NodeId source, const store::Roster& roster) {
+    constexpr std::ptrdiff_t last_seat = 8;
+    const auto found = roster.members.find(source);
+    const std::pair own{found == roster.members.end() ? store::Role::member : found->second.role, source};
+    return std::min(last_seat, std::ranges::count_if(roster.members, [&](const auto& other) {
+                        return std::pair{other.second.role, other.first} > own;
+                    }));
+}
 
 }  // namespace
 
@@ -46,7 +58,7 @@ void Recovery::recover(bool confirm, const Then<api::Recover::Reply>& then) {
 store::Epoch Recovery::epoch_after(const store::Roster& roster) const {
     const std::uint32_t last = std::max(roster.epoch.number, context_.view.roster().epoch.number);
     if (last >= store::last_epoch) throw Error{"the pool has been recovered too often", "found a new one"};
-    return {last + 1, context_.random()};
+    return {last + 1, context_.random() >> (64 - seat_shift)};
 }
 
 void Recovery::plan(bool confirm, std::vector<Copy> copies, const Then<api::Recover::Reply>& then) {
@@ -60,7 +72,10 @@ void Recovery::plan(bool confirm, std::vector<Copy> copies, const Then<api::Reco
     api::Recover::Reply reply{request.roster.name_of(source),
                               recovery_report(request.roster, copies, context_.environment.wall())};
     if (!confirm) return then(std::move(reply));
+    const std::uint64_t seat = seat_of(source, request.roster);
     request.epoch = epoch_after(request.roster);
+    request.epoch.id |= seat << seat_shift;
+    request.last_batch += seat * store::batch_leap;
     order(source, request, order_tries, or_fail(then, [reply, then](Begun begun) mutable {
               reply.epoch = begun.epoch;
               reply.next_cluster = begun.next_batch;

@@ -6,8 +6,6 @@
 namespace grid::store {
 namespace {
 
-// The new numbers begin just after a multiple of this, at least half of it away.
-constexpr BatchId batch_leap = 100'000;
 // So that a subscriber's cursor is refused as too old, instead of naming another event.
 constexpr EventNumber event_leap = 1'000'000'000;
 
