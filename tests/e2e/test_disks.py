@@ -240,7 +240,6 @@ def test_a_damaged_blob_in_a_cache_or_on_a_holder_is_fetched_again(pool):
     def damage(node):
         for path in blobs_of(node, len(data)):
             scribble_on(path)
-        node.admin.grid("restart")
 
     run(0)
     damage(worker)
