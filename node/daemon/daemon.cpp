@@ -24,7 +24,7 @@ namespace {
 constexpr Millis ready_anyway_after_restart = 2s;
 constexpr Millis ready_anyway_after_joining = 10s;
 constexpr Millis handover_limit = 10s;
-constexpr Millis office_handover_limit = 1s;
+constexpr Millis restart_limit = 1s;
 constexpr Millis free_disk_period = 1min;
 constexpr Millis machine_check_period = 5s;
 constexpr std::uint64_t largest_default_cache = 50 * gib;
@@ -262,8 +262,11 @@ private:
         if (!database.stall().empty()) check_disk();
         node_->tick();
         if (at_next_tick_) std::exchange(at_next_tick_, {})();
-        if (leave_by_ && (node_->has_left() || steady_now() >= *leave_by_)) loop_.stop();
-        if (restart_by_ && (!node_->replica().leading() || steady_now() >= *restart_by_)) restart();
+        if (leave_by_ && ((node_->has_left() && standing_.wind_up()) || steady_now() >= *leave_by_))
+            loop_.stop();
+        if (!restart_by_) return;
+        const bool has_heir = node_->replica().leading() && node_->replica().best_successor();
+        if ((!has_heir && standing_.wind_up()) || steady_now() >= *restart_by_) restart();
     }
 
     void end_turn() {
@@ -331,7 +334,7 @@ private:
         if (leave_by_ || restart_by_) return;
         const auto heir = node_->replica().leading() ? node_->replica().best_successor() : std::nullopt;
         if (heir) node_->replica().transfer_to(*heir);
-        restart_by_ = steady_now() + (heir ? office_handover_limit : 0ms);
+        restart_by_ = steady_now() + restart_limit;
     }
 
     void restart() {

@@ -249,6 +249,12 @@ void Standing::note_run(NodeId node, Run run) {
     memory_saved_ = false;
 }
 
+bool Standing::wind_up() {
+    observe();
+    save();
+    return !saving_ || !environment_->database().stall().empty();
+}
+
 void Standing::save() {
     const Advert* own = view_->advert(self_);
     if (saving_ || own == nullptr || steady_now() < next_save_) return;

@@ -44,6 +44,8 @@ public:
     Run run() const { return claim_.accepted && lineage_saved_ ? claim_.run : Run{}; }
     // The pool that the node started with is on disk, as far as the disk allows.
     bool settled() const { return settled_; }
+    // Before the node stops or restarts. Starts to save what it has just learnt; true once that is done.
+    bool wind_up();
 
 private:
     std::vector<gossip::Contact> contacts(bool voters_first);
