@@ -163,11 +163,14 @@ std::optional<Packed> Packed::find(std::string_view name) const {
 }
 
 struct Document::Handle {
+    // Most are small, and malloc is several times quicker below 1 KiB.
+    explicit Handle(std::size_t bytes) : zone(bytes < 512 ? 960 : MSGPACK_ZONE_CHUNK_SIZE) {}
+
     msgpack::zone zone;
     msgpack::object root;
 };
 
-Document::Document(std::string_view bytes) : handle_(std::make_unique<Handle>()) {
+Document::Document(std::string_view bytes) : handle_(std::make_unique<Handle>(bytes.size())) {
     DepthCheck check;
     std::size_t end = 0;
     if (!msgpack::parse(bytes.data(), bytes.size(), end, check) || end != bytes.size()) {
