@@ -1,108 +1,28 @@
-// How the commands are typed. This is the only file that sees CLI11, which is slow to compile.
+// How the commands are typed.
 
 #include "cli/command_line.hpp"
 
-#include <CLI/CLI.hpp>
-
-#include <charconv>
+#include <span>
 
 #include "cli/commands.hpp"
-#include "cli/output.hpp"
+#include "cli/options.hpp"
 #include "cli/spelling.hpp"
-#include "job/ids.hpp"
 
 namespace grid::cli {
 namespace {
 
-using Words = std::vector<std::string>;
-using Take = std::function<void(const std::string&)>;
-
-std::uint32_t parse_count(const std::string& text, std::uint32_t least) {
-    std::uint32_t count = 0;
-    const auto [rest, failure] = std::from_chars(text.data(), text.data() + text.size(), count);
-    if (failure == std::errc{} && *rest == '\0' && count >= least) return count;
-    throw Error(fmt::format("\"{}\" is not a count", text),
-                fmt::format("write a whole number from {} up", least));
+void add_node_flags(auto& command, StartOptions& state) {
+    command.text("--name", "NAME", "The node's name; by default the short host name", state.name);
+    command.text("--listen", "IP:PORT", "Where peers reach it; port 0 picks a free one, once", state.listen);
+    command.pairs("--attr", "An attribute for jobs' requirements; repeatable", state.attributes);
+    command.pairs("--set", "A node setting, such as cpus=4; repeatable", state.settings);
 }
 
-// As a ClassAd number of `unit`, rounded up. A bare number counts in that unit, as in a submit file.
-std::string size_in(const std::string& text, std::uint64_t unit) {
-    return std::to_string((parse_size(text, unit) + unit - 1) / unit);
+void add_consent_flags(auto& command, Consent& state) {
+    command.flag("-y,--yes", state.yes, "Do not ask for confirmation");
+    command.flag("--dry-run", state.dry_run, "Only say what may be lost");
+    command.json(state.json);
 }
-
-// One command's options. They write into `state`, which lives as long as the parser.
-template <class State>
-class Command {
-public:
-    Command(CLI::App& app, const char* name, const char* purpose, const char* example)
-        : parser(*app.add_subcommand(name, purpose)) {
-        parser.footer(fmt::format("Example:\n  {}", example));
-    }
-
-    void flag(const char* name, bool& target, const char* help) { parser.add_flag(name, target, help); }
-    void json(bool& target) { flag("--json", target, "Print JSON"); }
-
-    // An Error from `take` becomes a usage error.
-    CLI::Option* option(const std::string& name, const char* type, const char* help, const Take& take) {
-        const auto each = [name, take](const Words& values) {
-            try {
-                for (const std::string& value : values) take(value);
-            } catch (const Error& error) {
-                const std::string place = name.starts_with('-') ? name + ": " : "";
-                throw usage_error(place + error.message, error.cure);
-            }
-            return true;
-        };
-        return parser.add_option(name, each, help)->type_name(type);
-    }
-
-    CLI::Option* text(const char* name, const char* type, const char* help, auto& target) {
-        return option(name, type, help, [&target](const std::string& value) { target = value; });
-    }
-
-    void repeated(const char* name, const char* type, const char* help, const Take& take) {
-        option(name, type, help, take)->take_all();
-    }
-
-    void pairs(const char* name, const char* help, api::Settings& target) {
-        repeated(name, "NAME=VALUE", help, [&target](const std::string& pair) {
-            const auto equals = pair.find('=');
-            if (equals == 0 || equals == std::string::npos) {
-                throw Error(fmt::format("\"{}\" is not NAME=VALUE", pair),
-                            "join the two with = and no spaces");
-            }
-            target[pair.substr(0, equals)] = pair.substr(equals + 1);
-        });
-    }
-
-    CLI::Option* ids(Words& target) {
-        const auto take = [&target](const std::string& id) {
-            target.push_back(job::Selector::parse(id).text());
-        };
-        return option("ID", "", "A batch (7) or a job (7.0)", take)
-            ->expected(1, -1)
-            ->allow_extra_args()
-            ->take_all();
-    }
-
-    // `act` runs only after the whole line has been parsed and found right.
-    void on_run(int& status, std::function<int(State&)> act) {
-        parser.callback([&status, act = std::move(act), held = held_] { status = act(*held); });
-    }
-
-private:
-    std::shared_ptr<State> held_ = std::make_shared<State>();
-
-public:
-    CLI::App& parser;
-    State& state = *held_;
-};
-
-// An API request, and how to show its reply.
-template <class Request>
-struct Query : Request {
-    bool json = false;
-};
 
 class CommandLine {
 public:
@@ -114,15 +34,19 @@ public:
                   "grid up --join TOKEN --attr ROOM=lab2", node.up);
         add_start("node", "Run this machine's node in the foreground", "grid node --set cpus=4", node.node);
         add_down(node.down);
+        add_restart(node.restart);
         add_invite();
         add_status();
         add_config();
+        add_remove();
+        add_pool(node.up);
         add_submit();
         add_run();
         add_jobs();
         add_history();
         add_wait();
         add_logs();
+        add_fetch();
         add_action("rm", "Remove jobs", "grid rm 7 8.2", remove);
         add_action("hold", "Stop jobs, and keep them in the queue", "grid hold --reason 'wrong data' 7",
                    hold);
@@ -139,7 +63,7 @@ public:
             words.erase(words.begin());
             words.emplace_back("--help");
         }
-        const CLI::App& command = find_command(words[0]);
+        const CLI::App& command = find_command(app_, words);
         if (command.get_name() == "run") take_program(words);
         try {
             app_.parse(Words(words.rbegin(), words.rend()));
@@ -153,23 +77,31 @@ public:
     }
 
 private:
-    std::string help_cure(const CLI::App& command) const {
-        return fmt::format("type `grid {}--help`", &command == &app_ ? "" : command.get_name() + " ");
+    // "grid pool backup".
+    static std::string typed_as(const CLI::App& command) {
+        const CLI::App* parent = command.get_parent();
+        return (parent == nullptr ? "" : typed_as(*parent) + " ") + command.get_name();
     }
 
-    const CLI::App& find_command(const std::string& word) const {
-        if (word.starts_with('-')) return app_;
+    static std::string help_cure(const CLI::App& command) {
+        return fmt::format("type `{} --help`", typed_as(command));
+    }
+
+    static const CLI::App& find_command(const CLI::App& parent, std::span<const std::string> words) {
+        const auto commands = parent.get_subcommands({});
+        if (commands.empty() || words.empty() || words[0].starts_with('-')) return parent;
         Words names;
-        for (const CLI::App* command : app_.get_subcommands({})) {
-            if (command->get_name() == word) return *command;
+        for (const CLI::App* command : commands) {
+            if (command->get_name() == words[0]) return find_command(*command, words.subspan(1));
             names.push_back(command->get_name());
         }
-        const auto nearest = nearest_name(word, names);
-        throw usage_error(fmt::format("\"{}\" is not a command", word),
-                          nearest ? fmt::format("did you mean `grid {}`?", *nearest) : help_cure(app_));
+        const auto nearest = nearest_name(words[0], names);
+        throw usage_error(
+            fmt::format("\"{}\" is not a command", words[0]),
+            nearest ? fmt::format("did you mean `{} {}`?", typed_as(parent), *nearest) : help_cure(parent));
     }
 
-    void refuse_unknown_option(const CLI::App& command, const Words& words) const {
+    static void refuse_unknown_option(const CLI::App& command, const Words& words) {
         Words names;
         for (const CLI::Option* option : command.get_options()) {
             for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
@@ -203,11 +135,7 @@ private:
         auto& state = command.state;
         command.text("--join", "TOKEN", "Join a pool, with a token from `grid invite`; otherwise found one",
                      state.join);
-        command.text("--name", "NAME", "The node's name; by default the short host name", state.name);
-        command.text("--listen", "IP:PORT", "Where peers reach it; port 0 picks a free one, once",
-                     state.listen);
-        command.pairs("--attr", "An attribute for jobs' requirements; repeatable", state.attributes);
-        command.pairs("--set", "A node setting, such as cpus=4; repeatable", state.settings);
+        add_node_flags(command, state);
         command.on_run(status_, start);
     }
 
@@ -215,6 +143,13 @@ private:
         Command<bool> command(app_, "down", "Hand over this node's vote and jobs, and stop it", "grid down");
         command.flag("--now", command.state, "Do not wait for the hand-over");
         command.on_run(status_, down);
+    }
+
+    void add_restart(const std::function<int()>& restart) {
+        Command<Done> command(app_, "restart",
+                              "Restart this node with the grid that is installed now; its jobs go on",
+                              "grid restart");
+        command.on_run(status_, [restart](Done) { return restart(); });
     }
 
     void add_invite() {
@@ -254,6 +189,47 @@ private:
             if (state.verb == "set" && state.value) return config({{{*state.key, *state.value}}}, state.json);
             throw usage_error("config takes either nothing or `set KEY VALUE`",
                               "for example: grid config set lease 1m");
+        });
+    }
+
+    void add_remove() {
+        Command<Query<api::RemoveNode>> command(app_, "remove", "Shut a machine out of the pool for good",
+                                                "grid remove --revoke lab-12");
+        command.flag("--revoke", command.state.revoke, "Also end the invitation that admitted it");
+        command.json(command.state.json);
+        command.text("NODE", "", "Its name; `grid rm` removes jobs", command.state.name)->required();
+        command.on_run(status_, [](const auto& query) { return remove_node(query, query.json); });
+    }
+
+    void add_pool(const std::function<int(const StartOptions&)>& up) {
+        CLI::App& pool = Command<Done>(app_, "pool", "Back up the pool, or bring it back after a disaster",
+                                       "grid pool backup pool.backup")
+                             .parser;
+        pool.require_subcommand(1);
+
+        Command<Consent> recovery(pool, "recover", "Go on without the voters that are lost",
+                                  "grid pool recover --dry-run");
+        add_consent_flags(recovery, recovery.state);
+        recovery.on_run(status_, recover);
+
+        struct State : Consent {
+            std::string file;
+            StartOptions node;
+        };
+        Command<State> saving(pool, "backup", "Save the pool's state, inputs and undelivered results",
+                              "grid pool backup pool.backup");
+        saving.json(saving.state.json);
+        saving.text("FILE", "", "Where to", saving.state.file)->required();
+        saving.on_run(status_, [](const State& state) { return backup(state.file, state.json); });
+
+        Command<State> restoring(pool, "restore",
+                                 "Make this node the pool of a backup; if none runs, start one as `up` does",
+                                 "grid pool restore pool.backup");
+        add_consent_flags(restoring, restoring.state);
+        add_node_flags(restoring, restoring.state.node);
+        restoring.text("FILE", "", "From `grid pool backup`", restoring.state.file)->required();
+        restoring.on_run(status_, [up](const State& state) {
+            return restore(state.file, state, [&] { up(state.node); });
         });
     }
 
@@ -345,6 +321,23 @@ private:
         command.option("ID", "", "A job (7.0), or a batch of one job (7)", take_id)->required();
         command.json(state.json);
         command.on_run(status_, [](const auto& query) { return logs(query, query.json); });
+    }
+
+    void add_fetch() {
+        Command<FetchOptions> command(app_, "fetch", "Copy ended jobs' files, stdout and stderr to a folder",
+                                      "grid fetch 7 results");
+        auto& state = command.state;
+        command.flag("--take", state.take, "Then let the pool drop them, and give up their delivery");
+        command.json(state.json);
+        const auto take_id = [&state](const auto& text) { state.id = job::Selector::parse(text).text(); };
+        command.option("ID", "", "A batch (7) or a job (7.0)", take_id)->required();
+        command.text("DIR", "", "Made if it is missing; by default the current folder", state.folder);
+        command.on_run(status_, [](const FetchOptions& options) {
+            if (options.folder.empty())
+                throw usage_error("the folder's name is empty", "leave it out, or name one");
+            if (!options.take || !job::Selector::parse(options.id).proc) return fetch(options);
+            throw usage_error("--take is for a whole batch", "leave out the job's number, or --take");
+        });
     }
 
     void add_action(const char* name, const char* purpose, const char* example,

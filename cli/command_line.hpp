@@ -17,8 +17,9 @@ struct StartOptions {
 // The commands that start or stop a node, which the rest of the CLI cannot see. Each returns the exit
 // status or throws Error.
 struct NodeCommands {
-    std::function<int(const StartOptions&)> up, node;
+    std::function<int(const StartOptions&)> up, node;  // `grid pool restore` may call `up`, too
     std::function<int(bool now)> down;
+    std::function<int()> restart;
 };
 
 // Does what the command line says, prints any error, and returns the exit status.

@@ -3,6 +3,7 @@
 // The commands, apart from how they are typed. Each returns the exit status or throws Error.
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,18 @@ namespace grid::cli {
 int invite(const api::Invite& request);
 int status(bool json);
 int config(const api::Config& request, bool json);
+int remove_node(const api::RemoveNode& request, bool json);
+
+// The flags of a command that first says what may be lost.
+struct Consent {
+    bool yes = false;
+    bool dry_run = false;
+    bool json = false;
+};
+int recover(const Consent& options);
+int backup(const std::string& path, bool json);
+// Calls `start` if no node is running.
+int restore(const std::string& path, const Consent& options, const std::function<void()>& start);
 
 struct SubmitOptions {
     std::string file;  // "-" for stdin
@@ -42,6 +55,14 @@ struct WaitOptions {
 int wait(const WaitOptions& options);
 
 int logs(const api::Logs& request, bool json);
+
+struct FetchOptions {
+    std::string id;
+    std::string folder = ".";
+    bool take = false;
+    bool json = false;
+};
+int fetch(const FetchOptions& options);
 
 int remove(const api::JobAction& action, bool json);
 int hold(const api::JobAction& action, bool json);

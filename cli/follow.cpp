@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "cli/output.hpp"
+#include "cli/restarts.hpp"
 
 namespace grid::cli {
 namespace {
@@ -16,27 +17,29 @@ constexpr Millis outage_pause = 1s;
 constexpr Millis attempt_gap = 1s;
 
 // Empty if it is worth asking again.
-template <class Request>
-std::optional<typename Request::Reply> try_call(api::Client& client, const Request& request,
-                                                Millis pause = outage_pause) {
+template <class Ask>
+auto try_call(const Ask& ask, Millis deadline = Millis::max()) -> std::optional<decltype(ask())> {
     static std::atomic<bool> announced = false;
     const Millis asked = steady_now();
     try {
-        return client.call(request);
+        auto reply = through_restart(ask, deadline);
+        warn_if_stale(reply.warning);
+        return reply;
     } catch (const api::NodeLost&) {
         throw;
     } catch (const Error& error) {
         if (error.code == "timeout") return std::nullopt;
         if (error.code != "unavailable" && error.code != "busy") throw;
         if (!announced.exchange(true)) say(error.message + "; still waiting");
-        std::this_thread::sleep_for(asked + pause - steady_now());
+        std::this_thread::sleep_for(std::min(asked + outage_pause, deadline) - steady_now());
         return std::nullopt;
     }
 }
 
 void copy_so_far(api::Client& client, api::Logs request, const LogSink& sink) {
     for (;;) {
-        const api::Logs::Reply reply = client.call(request);
+        const api::Logs::Reply reply = call_through_restart(client, request);
+        warn_if_stale(reply.warning);
         sink.write(reply.data);
         if (reply.end || reply.data.empty()) return;
         request.attempt = reply.attempt;
@@ -50,7 +53,7 @@ void copy_live(api::Client& client, api::Logs request, const LogSink& sink) {
     // after the job's own is final.
     bool is_last = request.attempt != 0;
     for (;;) {
-        const auto reply = try_call(client, request);
+        const auto reply = try_call([&] { return client.call(request); });
         if (!reply) continue;
         if (reply->attempt > attempt) {
             if (attempt != 0 && sink.note) {
@@ -62,6 +65,9 @@ void copy_live(api::Client& client, api::Logs request, const LogSink& sink) {
         }
         sink.write(reply->data);
         if (!reply->data.empty()) request.offset = reply->next_offset;
+        // A stale copy answers at once, with or without news.
+        if (!reply->end && reply->data.empty() && !reply->warning.empty())
+            std::this_thread::sleep_for(outage_pause);
         if (!reply->end) continue;
         if (is_last) return;
         is_last = wait_for_jobs(client, {.ids = {request.id}, .ads = false}, attempt_gap).has_value();
@@ -73,10 +79,13 @@ void copy_live(api::Client& client, api::Logs request, const LogSink& sink) {
 std::optional<api::Wait::Reply> wait_for_jobs(api::Client& client, api::Wait request,
                                               std::optional<Millis> timeout) {
     const Millis deadline = timeout ? steady_now() + *timeout : Millis::max();
-    do {
+    const auto ask = [&] {
         const Millis slice = std::clamp(deadline - steady_now(), 0ms, wait_slice);
         request.timeout = std::chrono::duration<double>(slice).count();
-        if (auto reply = try_call(client, request, std::min(slice, outage_pause))) return reply;
+        return client.call(request);
+    };
+    do {
+        if (auto reply = try_call(ask, deadline)) return reply;
     } while (steady_now() < deadline);
     return std::nullopt;
 }

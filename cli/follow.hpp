@@ -1,7 +1,7 @@
 #pragma once
 
-// Keeping up with jobs for as long as they take. An outage of the pool is waited out; the loss of this
-// machine's node is an error.
+// Keeping up with jobs for as long as they take. An outage of the pool is waited out, and so is a restart
+// of this machine's node.
 
 #include <functional>
 #include <optional>

@@ -1,5 +1,8 @@
 #include "cli/job_view.hpp"
 
+#include <array>
+#include <ctime>
+
 #include <algorithm>
 
 #include "cli/output.hpp"
@@ -44,6 +47,13 @@ JobStatus status_of(const job::PlainAd& ad) { return static_cast<JobStatus>(numb
 int exit_status_of(const job::PlainAd& ad) {
     return static_cast<int>(ended_by_signal(ad) ? exit_signal + number_in(ad, "ExitSignal")
                                                 : number_in(ad, "ExitCode"));
+}
+
+std::string date_text(std::int64_t unix_time) {
+    std::tm local{};
+    if (unix_time <= 0 || localtime_r(&unix_time, &local) == nullptr) return "-";
+    std::array<char, 32> text{};
+    return {text.data(), std::strftime(text.data(), text.size(), "%F %R", &local)};
 }
 
 std::string id_text(const job::PlainAd& ad) {

@@ -21,6 +21,8 @@ JobStatus status_of(const job::PlainAd& ad);
 // Of a completed job, as a shell would report it.
 int exit_status_of(const job::PlainAd& ad);
 
+// In local time, to the minute.
+std::string date_text(std::int64_t unix_time);
 std::string id_text(const job::PlainAd& ad);
 // "running", "done", "exit 3", "signal 9".
 std::string state_text(const job::PlainAd& ad);

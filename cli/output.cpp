@@ -1,5 +1,6 @@
 #include "cli/output.hpp"
 
+#include <atomic>
 #include <cstdio>
 
 #include "base/text.hpp"
@@ -27,6 +28,11 @@ void say(std::string_view text) { write_message(fmt::format("grid: {}\n", printa
 
 void warn(std::string_view text) {
     if (!text.empty()) say(fmt::format("warning: {}", text));
+}
+
+void warn_if_stale(std::string_view warning) {
+    static std::atomic<bool> shown = false;
+    if (!warning.empty() && !shown.exchange(true)) warn(warning);
 }
 
 int report(const Error& error) {

@@ -24,6 +24,8 @@ void flush_output();
 void say(std::string_view text);
 // Says nothing if `text` is empty.
 void warn(std::string_view text);
+// For a reply's warning, which each page repeats: only the first is shown.
+void warn_if_stale(std::string_view warning);
 // Prints the message and the cure, and returns the exit status that the error's code calls for.
 int report(const Error& error);
 

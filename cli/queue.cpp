@@ -1,6 +1,5 @@
 // grid jobs, history, rm, hold and release.
 
-#include <array>
 #include <ctime>
 
 #include "cli/commands.hpp"
@@ -12,13 +11,6 @@
 
 namespace grid::cli {
 namespace {
-
-std::string date_text(std::time_t unix_time) {
-    std::tm local{};
-    if (unix_time <= 0 || localtime_r(&unix_time, &local) == nullptr) return "-";
-    std::array<char, 32> text{};
-    return {text.data(), std::strftime(text.data(), text.size(), "%F %R", &local)};
-}
 
 // Prints each page as it arrives, so that a long listing starts at once and takes little memory.
 class Listing {
@@ -79,6 +71,7 @@ int jobs(api::Jobs request, bool json) {
     Listing listing(json, "SUBMITTED", "QDate");
     do {
         const api::JobPage page = client.call(request);
+        warn_if_stale(page.warning);
         listing.add(page.jobs);
         request.after = page.next;
     } while (!request.after.empty());
@@ -95,6 +88,7 @@ int history(api::History request, bool json) {
     do {
         request.limit = std::min<std::uint64_t>(wanted, api::max_page_jobs);
         api::JobPage page = client.call(request);
+        warn_if_stale(page.warning);
         if (page.jobs.size() > wanted) page.jobs.resize(wanted);
         listing.add(page.jobs);
         wanted -= page.jobs.size();

@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/follow.hpp"
 #include "cli/json.hpp"
+#include "cli/restarts.hpp"
 #include "node/api/folder.hpp"
 
 namespace grid::cli {
@@ -22,7 +23,7 @@ void print_ads(api::Client& client, const std::vector<std::string>& ids, api::Jo
     for (;;) {
         for (const job::PlainAd& ad : page.jobs) array.add(ad);
         if (page.next.empty()) return array.finish();
-        page = client.call(api::Jobs{.ids = ids, .after = page.next});
+        page = call_through_restart(client, api::Jobs{.ids = ids, .after = page.next});
     }
 }
 

@@ -6,8 +6,23 @@
 
 #include "base/hash.hpp"
 #include "cli/output.hpp"
+#include "cli/restarts.hpp"
 
 namespace grid::cli {
+namespace {
+
+// The node may have restarted between two requests, unnoticed, and so lack what was uploaded.
+template <class Send>
+auto again_if_forgotten(const Send& send) {
+    try {
+        return send();
+    } catch (const Error& error) {
+        if (error.code != "not_found") throw;
+    }
+    return send();
+}
+
+}  // namespace
 
 std::string new_key() { return to_hex(random_bytes(16)); }
 
@@ -23,23 +38,42 @@ Submission::Submission(job::Batch batch, std::string key, job::BatchId id)
     const mode_t mask = umask(0);
     umask(mask);
     batch_->shared["SubmitUmask"] = std::to_string(mask);
+    batch_->shared["SubmitFolder"] = classad::quote(current_folder());  // `grid fetch` names files from there
     job::BatchReader jobs(batch_);
     files_ = check_files(jobs, id, [](const Error& error) { throw Error(error); });
     for (const std::string& warning : files_.warnings) warn(warning);
 }
 
 void Submission::upload(api::Client& client) {
-    uploaded_ = files_.inputs.upload(key_, [&](const api::Upload& message) { client.call(message); });
+    through_restart([&] { return uploaded_ = again_if_forgotten([&] { return send_inputs(client); }); });
+}
+
+std::uint64_t Submission::send_inputs(api::Client& client) const {
+    return files_.inputs.upload(key_, [&](const api::Upload& message) {
+        client.call(message);
+        Absence::node_seen();
+    });
 }
 
 api::Submit::Reply Submission::queue(api::Client& client) {
+    api::Submit request{.key = key_, .batch = std::move(*batch_), .uploaded = uploaded_};
+    bool again = false, unanswered = false;
+    // The key makes it safe to send again, but a node that restarted has forgotten the inputs.
+    const auto submit = [&] {
+        if (std::exchange(again, true)) request.uploaded = send_inputs(client);
+        try {
+            return client.call(request);
+        } catch (const api::NodeLost& lost) {
+            unanswered |= lost.how != api::NodeLost::How::absent;
+            throw;
+        }
+    };
     try {
-        auto reply =
-            client.call(api::Submit{.key = key_, .batch = std::move(*batch_), .uploaded = uploaded_});
+        auto reply = through_restart([&] { return again_if_forgotten(submit); });
         for (const std::string& warning : reply.warnings) warn(warning);
         return reply;
-    } catch (api::NodeLost& lost) {
-        if (lost.code == "unavailable") lost.cure += "; the jobs may have been queued, so check `grid jobs`";
+    } catch (Error& error) {
+        if (unanswered) error.cure += "; the jobs may have been queued, so check `grid jobs`";
         throw;
     }
 }

@@ -25,6 +25,8 @@ public:
     api::Submit::Reply queue(api::Client& client);
 
 private:
+    std::uint64_t send_inputs(api::Client& client) const;
+
     std::shared_ptr<job::Batch> batch_;
     std::string key_;
     Preflight files_;

@@ -10,6 +10,7 @@
 #include "cli/commands.hpp"
 #include "cli/job_view.hpp"
 #include "cli/json.hpp"
+#include "cli/restarts.hpp"
 #include "cli/submission.hpp"
 #include "cli/table.hpp"
 #include "job/dialects/htcondor.hpp"
@@ -126,7 +127,7 @@ std::vector<Submission> prepare(const std::string& file, api::Client& client) {
     const auto key = [&](std::size_t nth) { return fmt::format("{}.{}", prefix, nth); };
     std::map<std::size_t, job::BatchId> reserved;
     const auto reserve = [&](std::size_t nth) {
-        return reserved[nth] = client.call(api::Reserve{key(nth)}).cluster;
+        return reserved[nth] = call_through_restart(client, api::Reserve{key(nth)}).cluster;
     };
 
     std::vector<Submission> submissions;

@@ -26,7 +26,7 @@ constexpr const char* events_address = "inproc://events";
         throw NodeLost(
             fmt::format("no node is running in {}", folder),
             chosen ? "type `grid up`, or check that GRID_DIR names the right folder" : "type `grid up`",
-            "no_node");
+            NodeLost::How::absent);
     }
     const bool denied = errno == EACCES;
     Error error = os_error(fmt::format("reach the node in {}", folder));
@@ -71,11 +71,12 @@ public:
             const int event = next_event();
             zmq::message_t reply;
             if (socket_.recv(reply, zmq::recv_flags::dontwait)) return reply.to_string();
-            if (event == ZMQ_EVENT_DISCONNECTED) lost("stopped before it answered", "type `grid up`");
+            if (event == ZMQ_EVENT_DISCONNECTED)
+                lost("stopped before it answered", "type `grid up`", NodeLost::How::stopped);
             if (event == ZMQ_EVENT_CLOSED) check_listener();
         }
         lost(fmt::format("did not answer within {}", format_duration(limit)),
-             "restart it with `grid down --now` and `grid up`");
+             "restart it with `grid down --now` and `grid up`", NodeLost::How::silent);
     }
 
 private:
@@ -107,9 +108,9 @@ private:
         if (!connected && errno != EAGAIN) cannot_reach(folder_);
     }
 
-    [[noreturn]] void lost(std::string_view what, std::string_view cure) const {
+    [[noreturn]] void lost(std::string_view what, std::string_view cure, NodeLost::How how) const {
         throw NodeLost(fmt::format("the node in {} {}", folder_, what),
-                       fmt::format("{}; {}/{} may say why", cure, folder_, log_file), "unavailable");
+                       fmt::format("{}; {}/{} may say why", cure, folder_, log_file), how);
     }
 
     std::string folder_;

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "node/api/messages.hpp"
+#include "node/api/file_messages.hpp"
 #include "node/api/wire.hpp"
 
 namespace grid::api {
@@ -11,7 +11,11 @@ namespace grid::api {
 // The node's answer is "unavailable" when it cannot reach the pool. This is thrown instead, with the code
 // "no_node" or "unavailable", when the node itself is absent, dies or stays silent.
 struct NodeLost : Error {
-    using Error::Error;
+    enum class How : std::uint8_t { absent, stopped, silent };
+    NodeLost(std::string what, std::string remedy, How way)
+        : Error(std::move(what), std::move(remedy), way == How::absent ? "no_node" : "unavailable"),
+          how(way) {}
+    How how;
 };
 
 // Asks the node on this machine, one request at a time. It connects on the first call, and again on the
@@ -34,11 +38,15 @@ public:
 private:
     class Connection;
 
-    // Long enough to copy any batch's inputs to another machine, or to wait for any job.
+    // Long enough to copy any file between machines, or to wait for any job.
     static constexpr Millis unhurried = std::chrono::years(1);
     static Millis extra_time(const auto&) { return 0ms; }
     static Millis extra_time(const Upload&) { return 10min; }  // a busy disk
     static Millis extra_time(const Submit&) { return unhurried; }
+    static Millis extra_time(const Fetch&) { return unhurried; }
+    static Millis extra_time(const Backup&) { return unhurried; }
+    static Millis extra_time(const Restore&) { return unhurried; }
+    static Millis extra_time(const Recover&) { return 10min; }
     static Millis extra_time(const Wait& wait);
 
     std::string exchange(const std::string& request, Millis extra);

@@ -31,6 +31,11 @@ TEST_CASE_METHOD(Desk, "wrong usage exits with 2 and names the cure") {
         {{"run", "--requirements", "a ==", "true"}, "--requirements: "},
         {{"up", "--attr", "tier"}, "is not NAME=VALUE"},
         {{"config", "lease", "1m"}, "set KEY VALUE"},
+        {{"pool"}, "type `grid pool --help`"},
+        {{"pool", "bakup", "f"}, "did you mean `grid pool backup`?"},
+        {{"pool", "recover", "--yess"}, "did you mean --yes?"},
+        {{"pool", "restore"}, "type `grid pool restore --help`"},
+        {{"fetch", "--take", "7.1"}, "whole batch"},
     }));
     CAPTURE(row.words);
     const Outcome outcome = grid(row.words);
@@ -41,7 +46,8 @@ TEST_CASE_METHOD(Desk, "wrong usage exits with 2 and names the cure") {
 
 TEST_CASE_METHOD(Desk, "every command has help with an example") {
     for (const std::string& name : split_list(
-             "up node down invite status config submit run jobs history wait logs rm hold release eval",
+             "up node down restart invite status config remove pool submit run jobs history wait logs fetch "
+             "rm hold release eval",
              " ")) {
         const Outcome outcome = grid({name, "--help"});
         CHECK(outcome.status == 0);
@@ -56,11 +62,12 @@ TEST_CASE_METHOD(Desk, "up and down get their flags as typed") {
           R"(T - {"A":"[1,2]","B":"x=y"} {"cpus":"0"})");
     CHECK(grid({"down"}).status == 10);
     CHECK(grid({"down", "--now"}).status == 11);
+    CHECK(grid({"restart"}).status == 12);
 }
 
 TEST_CASE_METHOD(Desk, "an error prints its message and cure, and its code picks the exit status") {
-    const auto [code, status] =
-        GENERATE(table<std::string, int>({{"denied", 1}, {"unavailable", 3}, {"timeout", 124}}));
+    const auto [code, status] = GENERATE(
+        table<std::string, int>({{"denied", 1}, {"quota", 1}, {"unavailable", 3}, {"timeout", 124}}));
     node->on<api::Status>(
         [code = code](const auto&) -> api::Status::Reply { throw Error("a\nb", "do this", code); });
     const Outcome outcome = grid({"status"});
@@ -98,6 +105,29 @@ TEST_CASE_METHOD(Desk, "status and config show tables or JSON") {
     node->on<api::Config>([](const auto& request) { return api::Config::Reply{request.set}; });
     CHECK(grid({"config", "set", "admins", "a,b"}).out == "SETTING  VALUE\nadmins   a,b\n");
     CHECK(grid({"config", "--json"}).out == "{}\n");
+}
+
+TEST_CASE_METHOD(Desk, "status says what the pool survives, and shows zones only if there are any") {
+    api::Status::Reply pool{.nodes = {{.name = "a", .version = "0.2.0", .desktop = true}},
+                            .survives = "It survives nothing.",
+                            .risks = {"one voter"}};
+    node->answer<api::Status>(pool);
+    const Outcome outcome = grid({"status"});
+    CHECK_THAT(outcome.out, Contains("ADDRESS  VERSION") && Contains("0.2.0    desktop\n") &&
+                                Catch::EndsWith("ones\nIt survives nothing.\n"));
+    CHECK(outcome.err == "grid: warning: one voter\n");
+    pool.nodes[0].zone = "lab2";
+    node->answer<api::Status>(pool);
+    CHECK_THAT(grid({"status"}).out, Contains("ZONE  VERSION") && Contains("lab2  0.2.0"));
+}
+
+TEST_CASE_METHOD(Desk, "a stale answer is pointed out once, however many pages it has") {
+    node->on<api::Jobs>([](const api::Jobs& request) -> api::JobPage {
+        return {{}, request.after.empty() ? "more" : "", "stale"};
+    });
+    const Outcome outcome = grid({"jobs", "--json"});
+    CHECK(outcome.out == "[]\n");
+    CHECK(outcome.err == "grid: warning: stale\n");
 }
 
 TEST_CASE_METHOD(Desk, "jobs lists every page, and users' text stays text") {

@@ -70,7 +70,7 @@ private:
             return 0;
         };
         const auto down = [](bool now) { return now ? 11 : 10; };
-        return cli::run(static_cast<int>(argv.size()), argv.data(), {show, show, down});
+        return cli::run(static_cast<int>(argv.size()), argv.data(), {show, show, down, [] { return 12; }});
     }
 };
 

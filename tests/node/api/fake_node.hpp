@@ -17,7 +17,10 @@ namespace grid::test {
 // Listens where a node would, and answers as the test says. A request with no handler gets no answer.
 class FakeNode {
 public:
-    explicit FakeNode(const std::string& folder) : folder_(open_file(folder, O_PATH)) {
+    // `prepare` sets handlers before any request can arrive.
+    explicit FakeNode(const std::string& folder, const std::function<void(FakeNode&)>& prepare = {})
+        : folder_(open_file(folder, O_PATH)) {
+        if (prepare) prepare(*this);
         socket_.set(zmq::sockopt::linger, 0);
         socket_.bind("ipc://" + path_through(folder_, api::socket_file));
         server_ = std::thread([this] { serve(); });

@@ -1,0 +1,67 @@
+#include "cli/fetch_names.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "cli/job_view.hpp"
+#include "job/paths.hpp"
+
+namespace grid::cli {
+namespace {
+
+constexpr std::string_view returned_prefix = "files/";
+
+job::Outputs outputs_in(const job::PlainAd& plain) {
+    job::Attributes attributes;
+    for (const char* name :
+         {"Iwd", "Out", "Err", "OutputDirectory", "OutputDestination", "TransferOutputRemaps"}) {
+        if (const std::string text = text_in(plain, name); !text.empty())
+            attributes[name] = classad::quote(text);
+    }
+    try {
+        if (job::Outputs outputs = job::outputs_of(job::to_ad(attributes)); !outputs.folder.empty())
+            return outputs;
+    } catch (const Error&) {
+        // Names that make no sense are no reason to keep a result from its owner.
+    }
+    return {.folder = "/"};
+}
+
+bool is_device(std::string_view path) {
+    return (path.starts_with("/dev/") && !path.starts_with("/dev/shm/")) || path.starts_with("/proc/");
+}
+
+}  // namespace
+
+FetchNames::FetchNames(job::JobId job, const job::PlainAd& ad) : job_(job), outputs_(outputs_in(ad)) {
+    for (const std::string& base : {text_in(ad, "SubmitFolder"), text_in(ad, "Iwd"), outputs_.folder}) {
+        if (!base.empty()) bases_.push_back(base.ends_with('/') ? base : base + '/');
+    }
+}
+
+std::string FetchNames::path_of(std::string_view name) const {
+    if (name == "stdout") return relative(outputs_.stdout_path, job_.text() + ".out");
+    if (name == "stderr") {
+        const bool merged = !outputs_.stdout_path.empty() && outputs_.stdout_path == outputs_.stderr_path;
+        return merged ? "" : relative(outputs_.stderr_path, job_.text() + ".err");
+    }
+    if (!name.starts_with(returned_prefix) || name.find('\0') != std::string_view::npos) return "";
+    const std::string returned = job::normal_path(name.substr(returned_prefix.size()));
+    if (returned.empty() || !job::stays_inside(returned)) return "";
+    const std::string destination = outputs_.destination(returned);
+    // Outside every base, a folder's files stay together under the job's own names for them.
+    const bool inside =
+        std::ranges::any_of(bases_, [&](const auto& base) { return destination.starts_with(base); });
+    return inside ? relative(destination, returned) : returned;
+}
+
+std::string FetchNames::relative(const std::string& destination, std::string_view otherwise) const {
+    const std::string path = job::normal_path(destination);
+    if (!path.starts_with('/') || path == "/" || is_device(path)) return std::string(otherwise);
+    for (const std::string& base : bases_) {
+        if (path.starts_with(base)) return path.substr(base.size());
+    }
+    return std::string(job::base_name(path));
+}
+
+}  // namespace grid::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "job/ids.hpp"
+#include "job/plain_ad.hpp"
+#include "job/program.hpp"
+
+namespace grid::cli {
+
+// Where in the fetch folder a job's files belong: where delivery would put them, seen from the submit folder.
+class FetchNames {
+public:
+    FetchNames(job::JobId job, const job::PlainAd& ad);
+
+    // For a name in a result. Relative, normal and free of ".."; empty if it is not to be written.
+    std::string path_of(std::string_view name) const;
+
+private:
+    std::string relative(const std::string& destination, std::string_view otherwise) const;
+
+    job::JobId job_;
+    job::Outputs outputs_;
+    std::vector<std::string> bases_;  // the first that holds a destination stands for the fetch folder
+};
+
+}  // namespace grid::cli

@@ -1,0 +1,106 @@
+#pragma once
+
+// The API's messages that carry files out of the pool, or a backup into it.
+
+#include "node/api/messages.hpp"
+
+namespace grid::api {
+
+// A folder, a file, or the next piece of the file before it.
+struct ResultPart {
+    job::Proc proc = 0;
+    std::string name;  // "stdout", "stderr", or "files/" and a returned name; empty for all of them
+    bool folder = false;
+    std::uint32_t mode = 0644;
+    Bytes data;
+    bool more = false;  // the next part continues this file
+    // Why the file cannot be had, in which case its earlier parts are void: "delivered" (and no longer
+    // kept), "lost" or "unavailable".
+    std::string missing;
+    GRID_FIELDS(proc, name, folder, mode, data, more, missing)
+};
+
+// The results of some jobs of a batch, a page at a time. A job that has no result is passed over.
+struct Fetch {
+    static constexpr std::string_view op = "fetch";
+    struct Cursor {
+        std::uint32_t job = 0;  // its place in `procs`
+        std::uint32_t attempt = 0;
+        std::uint64_t file = 0, offset = 0;
+        GRID_FIELDS(job, attempt, file, offset)
+    };
+    job::BatchId cluster = 0;
+    std::vector<job::Proc> procs;  // at most max_page_jobs
+    Cursor after;
+    GRID_FIELDS(cluster, procs, after)
+    struct Reply {
+        std::vector<ResultPart> parts;
+        std::optional<Cursor> next;  // ask again with this as `after`
+        std::string home;            // to which the batch is delivered; empty if it has no destination
+        bool awaits_delivery = false;
+        std::string warning;
+        GRID_FIELDS(parts, next, home, awaits_delivery, warning)
+    };
+};
+
+// Says that the caller has all results of a finished batch, so that the pool need not keep them. Without
+// `take`, it does nothing unless the caller owns the batch and the batch has no destination.
+struct Collect {
+    static constexpr std::string_view op = "collect";
+    job::BatchId cluster = 0;
+    bool take = false;
+    GRID_FIELDS(cluster, take)
+    struct Reply {
+        bool collected = false;
+        GRID_FIELDS(collected)
+    };
+};
+
+// That of the pages which this release writes, and the newest that it reads.
+inline constexpr std::uint32_t backup_format = 2;
+
+// What a backup holds.
+struct BackupSummary {
+    std::vector<std::string> nodes;
+    std::uint64_t batches = 0;
+    std::uint64_t unfinished_jobs = 0;
+    std::uint64_t file_sets = 0;  // a batch's inputs, or a result that has not been delivered
+    std::uint64_t file_bytes = 0;
+    std::uint64_t missing_sets = 0;
+    std::vector<std::string> missing;  // the first few, each with the reason
+    std::string warning;
+    GRID_FIELDS(nodes, batches, unfinished_jobs, file_sets, file_bytes, missing_sets, missing, warning)
+};
+
+// The next page of a backup. Send one at a time; after an error, begin again.
+struct Backup {
+    static constexpr std::string_view op = "backup";
+    std::uint64_t session = 0;  // 0 begins one
+    GRID_FIELDS(session)
+    struct Reply {
+        std::uint64_t session = 0;
+        Bytes page;
+        std::optional<BackupSummary> summary;  // with the last page
+        Bytes roster;                          // likewise
+        GRID_FIELDS(session, page, summary, roster)
+    };
+};
+
+// Gives a backup's pages back, in order and one at a time. Nothing changes before `finish`. With no page,
+// it only checks that this node can take the backup.
+struct Restore {
+    static constexpr std::string_view op = "restore";
+    std::uint64_t session = 0;  // 0 begins one
+    Bytes roster;               // with the first request
+    Bytes page;
+    bool finish = false;
+    GRID_FIELDS(session, roster, page, finish)
+    struct Reply {
+        std::uint64_t session = 0;
+        std::uint32_t epoch = 0;  // once it has finished
+        job::BatchId next_cluster = 0;
+        GRID_FIELDS(session, epoch, next_cluster)
+    };
+};
+
+}  // namespace grid::api
