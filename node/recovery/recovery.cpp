@@ -143,7 +143,10 @@ void Recovery::check_restorable(const store::Roster& saved) const {
         throw Error{"this node belongs to another pool than the backup's, and that has other nodes or jobs",
                     "restore on a machine with no node, or set GRID_DIR to a new folder"};
     }
-    if (view.lacks_majority() || roster.members.size() == 1) return;
+    const auto absent = [&](const auto& member) {
+        return member.first == context_.self || view.liveness(member.first) == gossip::Liveness::down;
+    };
+    if (view.lacks_majority() || std::ranges::all_of(roster.members, absent)) return;
     const auto undecided = [&](const auto& member) {
         return view.liveness(member.first) == gossip::Liveness::suspect;
     };
