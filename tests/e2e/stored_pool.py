@@ -27,8 +27,8 @@ SETTINGS = {"lease": "45s", "admins": "carol,dave"}
 # Too long to ride in the log, so it makes blobs.
 DATA = random.Random(1).randbytes(3000).hex()
 API_REQUEST = {"key": "stored", "command": ["/bin/cat", "data", "data"], "files": {"data": DATA.encode()}}
-# These name the folder that the pool was made in, or are of no use to a stopped node.
-LEFT_OUT = ("LOG*", "node.log*", "node.pid", "*.sock")
+# These name the folder that the pool was made in, or are made afresh at each start.
+LEFT_OUT = ("LOG*", "node.log*", "node.pid", "*.sock", "ballast")
 
 
 class Desk(Shell):

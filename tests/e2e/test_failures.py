@@ -230,6 +230,8 @@ def test_without_a_majority_changes_are_refused_and_jobs_go_on(pool):
     sh.refused("submit job.sub", *names, status=3)
     sh.refused(f"rm {batch}", *names, status=3)
     assert all(name in sh.grid("status").stderr for name in names)
+    listing = sh.grid("jobs")
+    assert f"{batch}.0" in listing.stdout and "stale" in listing.stderr
 
     gate.open()
     lost[0].restart()
