@@ -5,7 +5,7 @@ import shutil
 import signal
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 PORT = 7618
@@ -18,6 +18,7 @@ class Kind:
     victims: str    # "network" (it needs no host to itself), "host", "coordinator", "room" or "all"
     weight: int = 1
     destroys: bool = False  # a copy of some data, of which the pool promises to survive one at a time
+    least_s: float = 0      # for the node to come across it
 
 
 @dataclass
@@ -132,13 +133,12 @@ def flip(file, offset):
 def corrupt_blobs(fault):
     """Flips a byte in the newest blobs, which are the likeliest to be needed."""
     with ExitStack() as stack:
+        # A file that is still being written may be the only copy.
         settled_by, blobs = time.time() - 2, []
         for entry in os.scandir(fault.host.node.folder / "state/blobs"):
-            try:
+            with suppress(FileNotFoundError):
                 if entry.stat().st_mtime < settled_by and entry.stat().st_size > 0:
                     blobs.append(entry)
-            except FileNotFoundError:
-                pass
         flipped = []
         for entry in sorted(blobs, key=lambda entry: -entry.stat().st_mtime)[:50]:
             try:
@@ -195,7 +195,7 @@ KINDS = [
     Kind("packet loss", lose_packets, "network"),
     Kind("full disk under a node", fill_disk, "host", weight=2),
     Kind("full disk under a user", fill_desk, "host"),
-    Kind("corrupt blobs", corrupt_blobs, "host", destroys=True),
+    Kind("corrupt blobs", corrupt_blobs, "host", destroys=True, least_s=12),
     Kind("corrupt database", corrupt_database, "host", destroys=True),
     Kind("wiped node", wipe, "host", destroys=True),
     Kind("a room switched off", power_off, "room"),

@@ -27,7 +27,7 @@ STEADY_S = 3
 BAD_NEWS = re.compile(r"assertion failed|terminate called|cannot go on")
 # What shows that the faults were felt.
 NOTICED = {"elections": r"coordinates in term \d+", "damaged blobs found": r".*blobs/\d+ is damaged",
-           "damaged databases found": r".*db\.damaged", "full disks found": r".*steps aside"}
+           "damaged databases found": r"\n\d.*db\.damaged", "steps aside for a full disk": r".*steps aside"}
 
 
 class Disk:
@@ -149,11 +149,11 @@ class Lab:
         self.hosts = []
         self.flaw = None  # why the pool was last found not to be whole
         # Results and the streams of delivered jobs are kept, so they need room.
-        self._disk_size = (256 << 20) + jobs * (8 << 10)
+        self._disk_size = (256 << 20) + jobs * (24 << 10)
 
     def found(self):
         for name in ZONES:
-            token = self.hosts and self.invite()
+            token = self.invite() if self.hosts else None
             self.hosts.append(Host(self._run, self.pool, name, self._disk_size))
             if not self.hosts[-1].enter(token):
                 raise RuntimeError(f"{name} does not start: {self.hosts[-1].log.read_text()}")

@@ -70,7 +70,7 @@ class Storm:
         for number, kind in zip(itertools.count(), self._deck()):
             chance = self._run.chance(f"fault {number}")
             is_long = chance.random() < LONG_SHARE and self._run.planned_s > 3 * LONG_S[1]
-            seconds = chance.uniform(*(LONG_S if is_long else BRIEF_S))
+            seconds = max(kind.least_s, chance.uniform(*(LONG_S if is_long else BRIEF_S)))
             # A little ahead of the plan, and in bunches, so that faults overlap.
             due = (number + chance.uniform(-2, 1)) / max(1.2 * self._faults, 1e-9)
             if not self._wait_until(lambda: self._faults and self._run.progress() >= due
