@@ -196,6 +196,8 @@ private:
         Command<Query<api::RemoveNode>> command(app_, "remove", "Shut a machine out of the pool for good",
                                                 "grid remove --revoke lab-12");
         command.flag("--revoke", command.state.revoke, "Also end the invitation that admitted it");
+        command.flag("--force", command.state.force,
+                     "Even if it has the last copy of some inputs or results");
         command.json(command.state.json);
         command.text("NODE", "", "Its name; `grid rm` removes jobs", command.state.name)->required();
         command.on_run(status_, [](const auto& query) { return remove_node(query, query.json); });

@@ -105,7 +105,7 @@ private:
 
     // Returns why --take failed.
     std::optional<Error> collect() {
-        if (report_.not_ended.count + report_.unavailable.count != 0) {
+        if (report_.unavailable.count != 0 || (report_.not_ended.count != 0 && !options_.take)) {
             if (!options_.take) return std::nullopt;
             return Error{fmt::format("batch {} was not taken, since not all of it is here", selector_.batch),
                          "fetch it again once it can be had whole"};
@@ -114,7 +114,9 @@ private:
             return std::nullopt;
         try {
             report_.collected =
-                call_through_restart(client_, api::Collect{selector_.batch, options_.take}).collected;
+                call_through_restart(client_, api::Collect{selector_.batch, options_.take,
+                                                           static_cast<job::Proc>(report_.jobs)})
+                    .collected;
         } catch (const Error& error) {
             if (options_.take) return error;
             warn(fmt::format("the results still count against your quota: {}", error.message));
@@ -141,8 +143,8 @@ private:
         }
         explain_gaps();
         if (report_.collected) {
-            say(fmt::format("batch {} counts as delivered now, and the pool drops its copy",
-                            selector_.batch));
+            say(fmt::format("batch {} counts as delivered {}, and the pool drops its copy", selector_.batch,
+                            report_.not_ended.count == 0 ? "now" : "so far"));
         } else if (awaits_delivery_ && !options_.take) {
             say(fmt::format("batch {} is still to be delivered on {}; --take gives that up", selector_.batch,
                             home_));

@@ -119,7 +119,7 @@ int recover(const Consent& options) {
         return 0;
     }
     if (!options.yes) confirm("Begin a new epoch?", "grid pool recover");
-    const auto done = client.call(api::Recover{.confirm = true});
+    const auto done = client.call(api::Recover{.confirm = true, .source = plan.source});
     options.json ? print_json(done) : show(aftermath(done.epoch, done.next_cluster), false);
     return 0;
 }

@@ -15,6 +15,11 @@ JoinRequest read_request(std::string_view message, const store::Roster& roster) 
     if (request.pool != roster.pool) {
         throw Error{"the token is for another pool", "type `grid invite` on a member of this one", "denied"};
     }
+    if (request.format < roster.format) {
+        throw Error{fmt::format("the pool writes format {}, and this grid reads formats up to {}",
+                                roster.format, request.format),
+                    "upgrade grid on this machine", "denied"};
+    }
     gossip::parse_address(request.address);
     return request;
 }
@@ -26,7 +31,8 @@ void answer_stranger(Context& context, const gossip::PublicKey& key, std::string
     const auto refuse = [reply](const Error& error) { reply(encode(JoinReply{error})); };
     try {
         const JoinRequest request = read_request(message, context.view.roster());
-        const Admit admit{{store::hash_of_secret(request.secret), {request.name, {request.address, key}}}};
+        const Admit admit{{store::hash_of_secret(request.secret), {request.name, {request.address, key}}},
+                          request.only_owner};
         context.coordinator.ask(admit, or_fail(refuse, [&context, reply](const Admit::Reply& welcome) {
                                     context.view.adopt(welcome.roster);
                                     reply(encode(JoinReply{.welcome = welcome}));

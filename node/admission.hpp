@@ -13,7 +13,8 @@ struct JoinRequest {
     Bytes secret;
     std::string name;
     std::string address;
-    GRID_FIELDS(format, pool, secret, name, address)
+    std::string only_owner;
+    GRID_FIELDS(format, pool, secret, name, address, only_owner)
 };
 
 struct JoinReply {

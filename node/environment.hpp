@@ -86,6 +86,7 @@ enum class LocalKey : char {
     submission = 'm',  // batch, digest
     journal = 'j',     // batch
     claim = 'c',       // batch, path
+    ended = 't',       // batch, last proc: a range of jobs whose ends were delivered
     log_epoch = 'e',
     refills = 'l',  // Advert::refills
 };

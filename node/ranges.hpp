@@ -15,6 +15,8 @@ public:
     bool empty() const { return first_by_end_.empty(); }
     job::Proc front() const { return first_by_end_.begin()->second; }
 
+    const auto& first_by_end() const { return first_by_end_; }
+
     bool contains(job::Proc proc) const {
         const auto range = first_by_end_.upper_bound(proc);
         return range != first_by_end_.end() && range->second <= proc;

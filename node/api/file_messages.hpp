@@ -49,7 +49,9 @@ struct Collect {
     static constexpr std::string_view op = "collect";
     job::BatchId cluster = 0;
     bool take = false;
-    GRID_FIELDS(cluster, take)
+    std::optional<job::Proc>
+        ended;  // with `take`, for an unfinished batch: how many ended jobs the caller has
+    GRID_FIELDS(cluster, take, ended)
     struct Reply {
         bool collected = false;
         GRID_FIELDS(collected)

@@ -87,7 +87,8 @@ struct RemoveNode {
     static constexpr std::string_view op = "remove_node";
     std::string name;
     bool revoke = false;  // the invitation that admitted it, too
-    GRID_FIELDS(name, revoke)
+    bool force = false;   // even if it has the last copy of some files
+    GRID_FIELDS(name, revoke, force)
     struct Reply {
         std::string warning;  // if its invitation still admits others
         GRID_FIELDS(warning)
@@ -98,7 +99,8 @@ struct RemoveNode {
 struct Recover {
     static constexpr std::string_view op = "recover";
     bool confirm = false;
-    GRID_FIELDS(confirm)
+    std::string source;  // if given, it acts only if this still has the best copy
+    GRID_FIELDS(confirm, source)
     struct Reply {
         std::string source;               // the node with the best copy
         std::vector<std::string> report;  // a sentence or two each

@@ -3,7 +3,8 @@
 namespace grid::node {
 
 void Obstacles::add_batch(store::BatchId id) {
-    const Batch& batch = batches_[id] = {queue_.batch(id)->owner, queue_.inputs(id).holders};
+    const store::BatchRecord record = *queue_.batch(id);
+    const Batch& batch = batches_[id] = {record.owner, queue_.inputs(id).holders, record.input_bytes};
     for (const NodeId holder : batch.holders) {
         if (view_.liveness(holder) == gossip::Liveness::down) down_.insert(holder);
     }
@@ -35,7 +36,15 @@ void Obstacles::applied(const store::Entry& entry, const store::Applied& applied
 
 // True if the owner has crossed the quota, either way.
 bool Obstacles::weigh(const std::string& owner) {
-    const bool over = queue_.usage(owner) > view_.roster().settings.quota;
+    const std::uint64_t usage = queue_.usage(owner);
+    bool over = usage > view_.roster().settings.quota;
+    if (over) {
+        // Only running frees the inputs of waiting jobs, so those alone must not stop it.
+        std::uint64_t inputs = 0;
+        for (const auto& batch : batches_)
+            inputs += batch.second.owner == owner ? batch.second.input_bytes : 0;
+        over = usage > inputs;
+    }
     return over ? over_quota_.insert(owner).second : over_quota_.erase(owner) != 0;
 }
 
@@ -46,7 +55,8 @@ void Obstacles::review_all() {
 std::string Obstacles::obstacle(const Batch& batch) const {
     if (over_quota_.contains(batch.owner)) {
         return fmt::format(
-            "{}'s inputs and undelivered results exceed the quota of {}; `grid fetch` the results that wait, "
+            "{}'s inputs and undelivered results exceed the quota of {}; `grid fetch --take` the results "
+            "that wait, "
             "or ask for `grid config set quota SIZE`",
             batch.owner, format_size(view_.roster().settings.quota));
     }

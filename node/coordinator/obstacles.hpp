@@ -24,6 +24,7 @@ private:
     struct Batch {
         std::string owner;
         std::vector<NodeId> holders;  // of its inputs
+        std::uint64_t input_bytes = 0;
     };
 
     std::string obstacle(const Batch& batch) const;

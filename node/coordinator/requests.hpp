@@ -27,11 +27,13 @@ struct Propose {
 struct Admit {
     static constexpr std::string_view kind = "admit";
     store::Join join;
-    GRID_FIELDS(join)
+    std::string only_owner;  // as the newcomer will advertise it
+    GRID_FIELDS(join, only_owner)
     struct Reply {
         store::Roster roster;
         store::Settings attributes, settings;  // the invitation's
-        GRID_FIELDS(roster, attributes, settings)
+        std::string warning;
+        GRID_FIELDS(roster, attributes, settings, warning)
     };
 };
 

@@ -9,6 +9,22 @@ namespace {
 constexpr Millis retirement_lasts = 2s;
 constexpr Millis history_check_period = 1s;
 
+std::string_view ip_of(const store::Member& member) {
+    return std::string_view(member.contact.address).substr(0, member.contact.address.rfind(':'));
+}
+
+std::string displacement_warning(const store::Roster& roster, const store::Join& join) {
+    if (join.displaces == no_node) return "";
+    if (join.wiped)
+        return fmt::format(
+            "it takes the place of the earlier {}; results of batches that were submitted there wait for "
+            "`grid fetch`",
+            join.member.name);
+    return fmt::format(
+        "a node that is down had this name, and is now {0}; if it will not return, type `grid remove {0}`",
+        roster.name_of(join.displaces));
+}
+
 std::string invitation_warning(const std::string& name, const std::vector<store::Invitation>& open,
                                Millis now) {
     if (open.empty()) return "";
@@ -103,6 +119,24 @@ void Steward::forget_next() {
     });
 }
 
+std::optional<store::PinId> Steward::last_copy_on(NodeId node) {
+    const auto& members = context_.view.roster().members;
+    if (!members.contains(node)) return std::nullopt;
+    const auto only_there = [&](const std::vector<NodeId>& holders) {
+        return std::ranges::count(holders, node) > 0 && std::ranges::none_of(holders, [&](NodeId holder) {
+                   return holder != node && members.contains(holder);
+               });
+    };
+    return store::Queue(replica_.state()).find_pin(only_there);
+}
+
+// Dropping a member cannot be undone, so one that may only be stopped is kept if anything depends on it.
+bool Steward::was_wiped(NodeId old, const Admit& newcomer) {
+    const Advert* advert = context_.view.advert(old);
+    return ip_of(context_.view.roster().members.at(old)) == ip_of(newcomer.join.member) &&
+           (advert == nullptr || advert->only_owner == newcomer.only_owner) && !last_copy_on(old);
+}
+
 void Steward::answer(NodeId /*from*/, Admit request, const Then<Admit::Reply>& then) {
     const View& view = context_.view;
     store::Join& join = request.join;
@@ -119,10 +153,12 @@ void Steward::answer(NodeId /*from*/, Admit request, const Then<Admit::Reply>& t
                 "choose another name with --name", "busy"};
         }
         need_format_2("taking the name of a node that is down");
+        join.wiped = was_wiped(namesake, request);
     }
     decisions_.request(
-        join, or_fail(then, [this, then, invitation](std::uint64_t) {
-            then(Admit::Reply{context_.view.roster(), invitation.attributes, invitation.settings});
+        join, or_fail(then, [this, then, invitation, join](std::uint64_t) {
+            then(Admit::Reply{context_.view.roster(), invitation.attributes, invitation.settings,
+                              displacement_warning(context_.view.roster(), join)});
         }));
 }
 
@@ -140,6 +176,12 @@ void Steward::answer(NodeId from, const Dismiss& request, const Then<Dismiss::Re
         retiring_[node] = context_.now() + retirement_lasts;
         throw Error{fmt::format("{} is a voter that the pool cannot do without just now", name),
                     "start the nodes that are down, or remove them first", not_yet};
+    }
+    if (const auto pin = request.order.force ? std::nullopt : last_copy_on(node)) {
+        throw Error{fmt::format("{} has the last copy of {}", name,
+                                pin->number == 0 ? fmt::format("the inputs of batch {}", pin->job.batch)
+                                                 : "the result of job " + pin->job.text()),
+                    "leave it up until `grid status` has no warning; or, if its files are lost, add --force"};
     }
     decisions_.request(
         store::Expel{node, request.order.revoke}, or_fail(then, [this, then, node, name](std::uint64_t) {

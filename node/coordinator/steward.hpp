@@ -24,6 +24,8 @@ private:
     void hand_over_office();
     void raise_format(bool counting_absent);
     void need_format_2(std::string_view feature);
+    std::optional<store::PinId> last_copy_on(NodeId node);
+    bool was_wiped(NodeId old, const Admit& newcomer);
     void forget_history();
     void forget_next();
 

@@ -161,7 +161,7 @@ private:
     Advert advert() const {
         return {.address = address_,
                 .attributes = describe_machine(settings_, name_, free_disk_),
-                .only_owner = geteuid() == 0 ? "" : account_name(geteuid()),
+                .only_owner = only_owner(),
                 .problem = problem_,
                 .desktop = desktop_,
                 .run = standing_.run()};
@@ -176,6 +176,7 @@ private:
             settings_.merge(welcome.settings, welcome.attributes);
             settings_.merge(options_.settings, options_.attributes);
             joined = std::move(welcome.roster);
+            displacement_ = std::move(welcome.warning);
         } else if (!node_->has_pool() && node_->replica().in_doubt()) {
             throw Error{fmt::format("the database in {} was damaged, and nothing says which pool it was of",
                                     path("state")),
@@ -235,7 +236,9 @@ private:
                 return;
             }
             std::vector<std::string> warnings;
-            if (!loss_.empty()) warnings.push_back(loss_);
+            for (const std::string& warning : {loss_, displacement_}) {
+                if (!warning.empty()) warnings.push_back(warning);
+            }
             if (premises_.disk.state() != DiskState::sound) {
                 warnings.push_back("this node runs no jobs while " + premises_.disk.reason());
             } else if (!problem_.empty()) {
@@ -373,7 +376,7 @@ private:
     gossip::Address listen_;
     bool port_was_picked_ = listen_.port == 0;
     bool joined_ = false, desktop_ = false;
-    std::string address_, problem_, summary_, loss_;
+    std::string address_, problem_, summary_, loss_, displacement_;
     gossip::Identity identity_;
     gossip::Loop loop_;
     Standing standing_;

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "node/admission.hpp"
+#include "node/daemon/machine.hpp"
 
 namespace grid::node {
 namespace {
@@ -36,7 +37,8 @@ Admit::Reply redeem(const gossip::Token& token, const gossip::Identity& identity
             const JoinRequest request{.pool = token.pool,
                                       .secret = token.secret,
                                       .name = name,
-                                      .address = advertised_address(listen, {contact})};
+                                      .address = advertised_address(listen, {contact}),
+                                      .only_owner = only_owner()};
             while (const auto answer = gossip::ask(identity, contact, encode(request), timeout)) {
                 auto reply = decode<JoinReply>(*answer);
                 if (!reply.refusal) return std::move(reply.welcome);

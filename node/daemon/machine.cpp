@@ -63,6 +63,8 @@ std::string account_name(uid_t uid) {
     return found != nullptr ? entry.pw_name : fmt::format("uid{}", uid);
 }
 
+std::string only_owner() { return geteuid() == 0 ? "" : account_name(geteuid()); }
+
 std::uint64_t free_disk_bytes(const std::string& folder) { return std::filesystem::space(folder).available; }
 
 bool is_desktop(const Settings& settings) {

@@ -9,6 +9,8 @@ namespace grid::node {
 std::string short_host_name();
 // "uid1234" for an account with no name.
 std::string account_name(uid_t uid);
+// Whom alone this node serves; empty if root runs it.
+std::string only_owner();
 std::uint64_t free_disk_bytes(const std::string& folder);
 
 // As the settings say; else, whether the machine has been suspended since it booted.

@@ -12,7 +12,7 @@ namespace grid::node {
 // What a batch's owner has been given. A new epoch may run its jobs again, but does not deliver them again.
 struct Told {
     store::Proc submitted = 0;  // of how many jobs
-    Ranges ended;
+    Ranges ended;               // of the jobs in one group
     GRID_FIELDS(submitted, ended)
 };
 

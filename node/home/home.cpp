@@ -62,6 +62,22 @@ std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs
     return later;
 }
 
+// Those of the group's jobs whose ends an earlier epoch had delivered.
+Ranges ended_before(const store::Table& database, const Deliver& group) {
+    Ranges ended;
+    for (const Parcel& parcel : group.parcels) {
+        store::each<store::Proc>(database, store::key(LocalKey::ended, group.batch),
+                                 store::key(LocalKey::ended, group.batch, parcel.event.first),
+                                 [&](std::string_view key, store::Proc first) {
+                                     if (first >= parcel.event.end) return false;
+                                     ended.add(first,
+                                               static_cast<store::Proc>(store::key_number(key, 1)) + 1);
+                                     return true;
+                                 });
+    }
+    return ended;
+}
+
 }  // namespace
 
 // A batch's latest group.
@@ -107,9 +123,11 @@ void Home::renumber(const Ledger::Entry& old, store::BatchId id) {
     if (!journal || journal->digest != old.digest || database.get(store::key(LocalKey::journal, id))) return;
     journal->digest.reset();
     store::save(database, store::key(LocalKey::journal, id), *journal);
-    const std::string claims = store::key(LocalKey::claim, old.id);
-    for (const std::string& key : store::keys_of(database, claims))
-        database.put(store::key(LocalKey::claim, id) + key.substr(claims.size()), *database.get(key));
+    for (const LocalKey kind : {LocalKey::claim, LocalKey::ended}) {
+        const std::string prefix = store::key(kind, old.id);
+        for (const std::string& key : store::keys_of(database, prefix))
+            database.put(store::key(kind, id) + key.substr(prefix.size()), *database.get(key));
+    }
 }
 
 void Home::deliver(Deliver group, const Then<store::Delivered>& then) {
@@ -127,8 +145,7 @@ void Home::deliver(Deliver group, const Then<store::Delivered>& then) {
                    failed = std::make_shared<bool>()](const Error& error) {
         if (!std::exchange(*failed, true)) answer(id, epoch, error);
     };
-    ledger_.open(round->group.batch, round->group.digest,
-                 or_fail(round->fail, [this, round](std::shared_ptr<Ledger::Open> batch) {
+    ledger_.open(round->group, or_fail(round->fail, [this, round](std::shared_ptr<Ledger::Open> batch) {
                      round->batch = std::move(batch);
                      resume(round);
                  }));
@@ -137,8 +154,13 @@ void Home::deliver(Deliver group, const Then<store::Delivered>& then) {
 void Home::resume(const RoundPtr& round) {
     const store::BatchId id = round->group.batch;
     auto journal = store::load<Journal>(context_.database, store::key(LocalKey::journal, id));
-    if (journal && journal->digest && journal->digest != round->group.digest) journal.reset();
-    if (journal) round->told = journal->failed ? journal->told_before : journal->told_after;
+    if (journal && journal->digest && journal->digest != round->group.digest) {
+        journal.reset();
+        store::erase_all(context_.database, store::key(LocalKey::ended, id));
+    }
+    if (journal)
+        round->told.submitted = (journal->failed ? journal->told_before : journal->told_after).submitted;
+    if (round->epoch.number > 0) round->told.ended = ended_before(context_.database, round->group);
     if (journal && journal->epoch != round->epoch) {
         // Its numbers mean nothing in this epoch, but what it began must be finished.
         if (!journal->failed && !journal->steps.empty()) return commit(round, std::move(*journal));
@@ -251,7 +273,11 @@ void Home::commit(const RoundPtr& round, Journal journal) {
     auto done = [this, round, id,
                  kept = std::move(journal)](const Result<std::vector<std::uint64_t>>& result) mutable {
         kept.failed = !result;
-        if (result) kept.steps.clear();
+        if (result) {
+            kept.steps.clear();
+            for (const auto& [end, first] : kept.told_after.ended.first_by_end())
+                store::save(context_.database, store::key(LocalKey::ended, id, end - 1), first);
+        }
         store::save(context_.database, store::key(LocalKey::journal, id), kept);
         if (result && kept.epoch != round->epoch)
             return round->fail({"an earlier group came first", "", "busy"});

@@ -59,25 +59,31 @@ bool Ledger::record(store::BatchId id, const Hash& digest, const Submission& sub
 
 void Ledger::drop(store::BatchId id, const Hash& digest) { context_.database.erase(key_of(id, digest)); }
 
-void Ledger::open(store::BatchId id, const Hash& digest, const Then<std::shared_ptr<Open>>& then) {
-    const std::string key = key_of(id, digest);
+void Ledger::open(const Deliver& group, const Then<std::shared_ptr<Open>>& then) {
+    const std::string key = key_of(group.batch, group.digest);
     if (const auto known = open_.find(key); known != open_.end()) return then(known->second);
     auto submission = store::load<Submission>(context_.database, key);
     if (!submission && losses_ == 0) return then(no_record());
-    if (!submission)
-        return take_back(id, digest, 0, {}, or_fail(then, [=, this](Done) { open(id, digest, then); }));
+    if (!submission) {
+        const Deliver heading{group.batch, group.digest, group.after};
+        return take_back(heading, 0, {}, or_fail(then, [=, this](Done) { open(heading, then); }));
+    }
     if (open_.size() >= max_open_batches) open_.erase(open_.begin());
     then(open_[key] = std::make_shared<Open>(std::move(*submission)));
 }
 
-void Ledger::take_back(store::BatchId id, const Hash& digest, std::uint32_t part, std::string description,
+void Ledger::take_back(const Deliver& group, std::uint32_t part, std::string description,
                        const Then<Done>& then) {
+    const store::BatchId id = group.batch;
+    const Hash digest = group.digest;
     // Whatever the coordinator's reason, it must not be taken for this node's own "no record".
     const auto unanswered = [then](const Error& error) { then(Error{error.message, "", "busy"}); };
     auto answered = [=, this, so_far = std::move(description)](const GetSubmission::Reply& reply) mutable {
         if (reply.description)
-            return take_back(id, digest, part + 1, std::move(so_far) + *reply.description, then);
+            return take_back(group, part + 1, std::move(so_far) + *reply.description, then);
         const store::BatchRecord& batch = reply.batch;
+        // The record may be gone because all was delivered, and this be a former coordinator's late word.
+        if (batch.delivered > group.after) return then(Error{"the group is out of date", "", "busy"});
         if (batch.seal.empty() || reseal(id, batch) != batch.seal || batch.digest != digest ||
             digest_of(so_far, reply.inputs) != digest)
             return then(no_record());
@@ -144,7 +150,8 @@ void Ledger::forget_settled() {
             const store::BatchId id = pins[i].job.batch;
             if (reply->verdicts[i] != store::Verdict::release || in_use(id)) continue;
             std::erase_if(open_, [&](const auto& batch) { return store::key_number(batch.first, 0) == id; });
-            for (const LocalKey kind : {LocalKey::submission, LocalKey::journal, LocalKey::claim}) {
+            for (const LocalKey kind :
+                 {LocalKey::submission, LocalKey::journal, LocalKey::claim, LocalKey::ended}) {
                 store::erase_all(context_.database, store::key(kind, id));
             }
         }

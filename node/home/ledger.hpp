@@ -2,7 +2,7 @@
 
 #include "node/context.hpp"
 #include "node/home/folders.hpp"
-#include "store/queue/model.hpp"
+#include "node/home/messages.hpp"
 
 namespace grid::node {
 
@@ -45,7 +45,7 @@ public:
     bool record(store::BatchId id, const Hash& digest, const Submission& submission);
     void drop(store::BatchId id, const Hash& digest);
     // Fails with "not_found" if this node cannot show that it took the batch.
-    void open(store::BatchId id, const Hash& digest, const Then<std::shared_ptr<Open>>& then);
+    void open(const Deliver& group, const Then<std::shared_ptr<Open>>& then);
 
     // For the log to keep. With it, a record that was lost can be taken back from the pool without trusting
     // it.
@@ -63,8 +63,7 @@ public:
     void confirm(store::BatchId id, const Hash& digest, store::Epoch epoch);
 
 private:
-    void take_back(store::BatchId id, const Hash& digest, std::uint32_t part, std::string description,
-                   const Then<Done>& then);
+    void take_back(const Deliver& group, std::uint32_t part, std::string description, const Then<Done>& then);
     void forget_settled();
 
     Context& context_;

@@ -65,10 +65,15 @@ Copy Copies::own() const {
     const auto last_event = store::load<store::Event>(
         replica_.state(),
         store::key(store::StateKey::event, counted(replica_.state(), store::Counter::event)));
-    Copy copy{context_.self,          epoch_,
-              replica_.last(),        replica_.applied(),
-              replica_.in_doubt(),    last_event ? last_event->time : 0ms,
-              context_.view.roster(), queue.last_batch_number()};
+    Copy copy{context_.self,
+              epoch_,
+              replica_.last(),
+              replica_.applied(),
+              replica_.in_doubt(),
+              last_event ? last_event->time : 0ms,
+              context_.view.roster(),
+              queue.last_batch_number(),
+              current() && !context_.view.lacks_majority() ? replica_.leader() : no_node};
     for (const LocalKey kind : {LocalKey::submission, LocalKey::hold}) {
         context_.database.scan(store::key(kind), store::key(kind, copy.last_batch + 1),
                                [&](std::string_view key, std::string_view) {

@@ -16,7 +16,8 @@ struct Copy {
     Millis last_event_at{};  // the last change to a job that it knows; 0 if there is none
     store::Roster roster;
     store::BatchId last_batch = 0;
-    GRID_FIELDS(node, epoch, last, applied, in_doubt, last_event_at, roster, last_batch)
+    NodeId leader = no_node;  // that it has heard lately
+    GRID_FIELDS(node, epoch, last, applied, in_doubt, last_event_at, roster, last_batch, leader)
 
     bool has_state() const { return applied > 0; }
 };

@@ -42,15 +42,15 @@ Recovery::Recovery(Context& context, store::Replica& replica, Copies& copies, Le
         [this](NodeId, const Seize& request, const Then<Begun>& then) { seize(request, then); });
 }
 
-void Recovery::recover(bool confirm, const Then<api::Recover::Reply>& then) {
-    context_.coordinator.ask(GetStatus{}, [this, confirm, then](Result<api::Status::Reply> status) {
+void Recovery::recover(const api::Recover& wish, const Then<api::Recover::Reply>& then) {
+    context_.coordinator.ask(GetStatus{}, [this, wish, then](Result<api::Status::Reply> status) {
         if (status) {
             return then(Error{fmt::format("the pool needs no recovery: it has a majority, and {} coordinates",
                                           status->coordinator.value_or("")),
                               "`grid remove` the machines that are gone for good"});
         }
-        copies_.survey([this, confirm, then](std::vector<Copy> copies) {
-            or_fail(then, [&](Done) { plan(confirm, std::move(copies), then); })(Result<Done>(Done{}));
+        copies_.survey([this, wish, then](std::vector<Copy> copies) {
+            or_fail(then, [&](Done) { plan(wish, std::move(copies), then); })(Result<Done>(Done{}));
         });
     });
 }
@@ -61,17 +61,36 @@ store::Epoch Recovery::epoch_after(const store::Roster& roster) const {
     return {last + 1, context_.random() >> (64 - seat_shift)};
 }
 
-void Recovery::plan(bool confirm, std::vector<Copy> copies, const Then<api::Recover::Reply>& then) {
+void Recovery::plan(const api::Recover& wish, std::vector<Copy> copies,
+                    const Then<api::Recover::Reply>& then) {
     if (copies.empty()) throw Error{"no node said what it has of the log", "try again in a moment", "busy"};
     Seize request{.roster = context_.view.roster()};
+    for (const auto& [id, member] : request.roster.members) {
+        const Advert* advert = context_.view.advert(id);
+        if (context_.view.alive(id) && advert != nullptr && advert->format < 2) {
+            throw Error{fmt::format("{} runs grid {}, which cannot say what it has of the log", member.name,
+                                    advert->version),
+                        "upgrade it first"};
+        }
+    }
     for (const Copy& copy : copies) {
+        if (copy.leader != no_node) {
+            throw Error{fmt::format("the pool needs no recovery: {} hears {}, which coordinates",
+                                    request.roster.name_of(copy.node), request.roster.name_of(copy.leader)),
+                        "mend the network between this machine and that one"};
+        }
         if (copy.roster.newer_than(request.roster)) request.roster = copy.roster;
         request.last_batch = std::max(request.last_batch, copy.last_batch);
     }
     const NodeId source = copies.front().node;
     api::Recover::Reply reply{request.roster.name_of(source),
                               recovery_report(request.roster, copies, context_.environment.wall())};
-    if (!confirm) return then(std::move(reply));
+    if (!wish.confirm) return then(std::move(reply));
+    if (!wish.source.empty() && wish.source != reply.source) {
+        throw Error{fmt::format("the best copy that answers is now {}'s, not {}'s; nothing was changed",
+                                reply.source, printable(wish.source.substr(0, 80))),
+                    "see `grid status`, and recover again"};
+    }
     const std::uint64_t seat = seat_of(source, request.roster);
     request.epoch = epoch_after(request.roster);
     request.epoch.id |= seat << seat_shift;

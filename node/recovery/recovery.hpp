@@ -16,7 +16,7 @@ public:
 
     Recovery(Context& context, store::Replica& replica, Copies& copies, Ledger& ledger);
 
-    void recover(bool confirm, const Then<api::Recover::Reply>& then);
+    void recover(const api::Recover& wish, const Then<api::Recover::Reply>& then);
 
     // Throws Error unless this node's pool is the backup's and has no majority, or is only this node and has
     // never had a batch.
@@ -30,7 +30,7 @@ public:
 private:
     struct Seize;
 
-    void plan(bool confirm, std::vector<Copy> copies, const Then<api::Recover::Reply>& then);
+    void plan(const api::Recover& wish, std::vector<Copy> copies, const Then<api::Recover::Reply>& then);
     void order(NodeId source, const Seize& request, int tries, const Then<Begun>& then);
     void seize(const Seize& request, const Then<Begun>& then);
     void begin(store::Roster roster, store::Epoch epoch, store::BatchId last_known, const Then<Begun>& then);

@@ -49,7 +49,9 @@ std::vector<std::string> recovery_report(const store::Roster& roster, const std:
                         join(absent, ", ")));
     }
     if (roster.format < store::format_level)
-        report.emplace_back("Nodes that run an older release of grid take no part until they are upgraded.");
+        report.emplace_back(
+            "Nodes of release 0.1.0 take no part until they are upgraded, and do not submit again the "
+            "batches that they took.");
     return report;
 }
 

@@ -205,10 +205,10 @@ void Fetches::collect(const store::Caller& caller, const api::Collect& request,
     constexpr std::uint32_t needed_format = 2;
     if (request.take) context_.view.roster().require_format(needed_format, "taking a batch's results");
     const auto propose = [this, caller, request, then] {
-        context_.coordinator.ask(Propose{store::Collect{caller, request.cluster}},
-                                 or_fail(then, [then](const Propose::Reply& reply) {
-                                     then(api::Collect::Reply{reply.answer != 0});
-                                 }));
+        context_.coordinator.ask(
+            Propose{store::Collect{caller, request.cluster, request.take ? request.ended : std::nullopt}},
+            or_fail(then,
+                    [then](const Propose::Reply& reply) { then(api::Collect::Reply{reply.answer != 0}); }));
     };
     if (request.take) return propose();
     if (context_.view.roster().format < needed_format) return then(api::Collect::Reply{});

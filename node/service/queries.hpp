@@ -8,8 +8,12 @@ namespace grid::node {
 // A request that changes nothing, put to a copy of the log instead of the coordinator. It is never parked.
 template <class Request>
 struct FromCopy : Request {
-    static inline const std::string kind_text = "copy of " + std::string(Request::kind);
-    static inline const std::string_view kind = kind_text;
+    static constexpr auto marked = [] {
+        std::array<char, Request::kind.size() + 1> text{'?'};
+        std::ranges::copy(Request::kind, text.begin() + 1);
+        return text;
+    }();
+    static constexpr std::string_view kind{marked.data(), marked.size()};
 };
 
 // Asks the coordinator or, while the pool has no majority, the best copy of the log.

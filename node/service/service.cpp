@@ -166,9 +166,9 @@ void Service::on(const Client& client, const api::RemoveNode& request,
     context_.coordinator.ask(Dismiss{request}, then);
 }
 
-void Service::on(const Client& client, api::Recover request, const Then<api::Recover::Reply>& then) {
+void Service::on(const Client& client, const api::Recover& request, const Then<api::Recover::Reply>& then) {
     require_admin(client, "recover the pool");
-    recovery_.recover(request.confirm, then);
+    recovery_.recover(request, then);
 }
 
 void Service::on(const Client& client, const api::Backup& request, const Then<api::Backup::Reply>& then) {

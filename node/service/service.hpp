@@ -34,7 +34,7 @@ private:
     void on(const Client& client, const api::Invite& request, const Then<api::Invite::Reply>& then);
     void on(const Client& client, const api::Config& request, const Then<api::Config::Reply>& then);
     void on(const Client& client, const api::RemoveNode& request, const Then<api::RemoveNode::Reply>& then);
-    void on(const Client& client, api::Recover request, const Then<api::Recover::Reply>& then);
+    void on(const Client& client, const api::Recover& request, const Then<api::Recover::Reply>& then);
     void on(const Client& client, const api::Backup& request, const Then<api::Backup::Reply>& then);
     void on(const Client& client, api::Restore request, const Then<api::Restore::Reply>& then);
     void on(const Client& client, const api::Fetch& request, const Then<api::Fetch::Reply>& then);

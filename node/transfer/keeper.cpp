@@ -45,7 +45,7 @@ Keeper::Keeper(Context& context, BlobCache& cache, Transfer& transfer)
         [this](NodeId, const HoldCopy& copy, Then<Done> then) { serve(copy, std::move(then)); });
     cache.on_damaged = [this](const Hash& id) {
         for (auto& [key, held] : held_) held.doubts += held.logs.count(id) + held.others.count(id);
-        review_soon();
+        expect_mending();
     };
     context.timers.every(review_period, [this] { review(); });
 }

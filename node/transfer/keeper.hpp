@@ -51,13 +51,16 @@ private:
     void copy_to(std::vector<NodeId> peers, const HoldCopy& copy, const std::function<void(NodeId)>& then,
                  int silences = 0);
     void review();
+    void expect_mending();
     void review_soon();
     void settle(const std::string& key, store::Verdict verdict, Millis next_review);
     void mend(const HoldCopy& copy);
+    // Gives those that could not confirm their copies.
     void check_holders(const HoldCopy& copy, std::vector<NodeId> unchecked,
-                       const std::function<void(bool)>& then);
+                       const std::function<void(std::vector<NodeId>)>& then);
     HoldCopy with_self(HoldCopy copy) const;
-    void add_holder(const HoldCopy& copy, const std::function<void(bool)>& then);
+    void add_holder(const HoldCopy& copy, const std::vector<NodeId>& failed,
+                    const std::function<void(bool)>& then);
 
     Context& context_;
     BlobCache& cache_;
@@ -69,7 +72,9 @@ private:
     bool mending_ = false;
     bool found_in_round_ = false;  // something to mend, since the review last began at the first hold
     bool review_due_ = false;
-    std::string reviewed_;  // the last key that the coordinator was asked about
+    bool reviewing_ = false;
+    std::set<NodeId> unchecked_;  // holders that were away when they should have been checked
+    std::string reviewed_;        // the last key that the coordinator was asked about
 };
 
 }  // namespace grid::node

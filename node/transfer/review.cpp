@@ -18,20 +18,23 @@ constexpr Millis soon = 200ms;
 
 void Keeper::doubt_all() {
     for (auto& held : held_) ++held.second.doubts;
-    review_soon();
+    expect_mending();
 }
 
 void Keeper::on_peer(NodeId node) {
     const Advert* advert = context_.view.advert(node);
-    // Holders that are lost go unchecked, so each is checked when it is back.
-    const std::uint64_t refills =
-        advert != nullptr && context_.view.liveness(node) != gossip::Liveness::down ? advert->refills : 0;
-    if (std::exchange(refills_[node], refills) != refills && refills != 0) doubt_all();
-    if (context_.view.roster().has_departed(node)) review_soon();
+    const bool refilled =
+        advert != nullptr && std::exchange(refills_[node], advert->refills) != advert->refills;
+    if (refilled || (context_.view.alive(node) && unchecked_.erase(node) != 0)) doubt_all();
+    if (context_.view.roster().has_departed(node)) expect_mending();
+}
+
+void Keeper::expect_mending() {
+    mending_ = found_in_round_ = !held_.empty();
+    review_soon();
 }
 
 void Keeper::review_soon() {
-    mending_ = found_in_round_ = !held_.empty();
     if (std::exchange(review_due_, true)) return;
     context_.timers.after(soon, [this] {
         review_due_ = false;
@@ -40,6 +43,7 @@ void Keeper::review_soon() {
 }
 
 void Keeper::review() {
+    if (reviewing_) return;
     ReviewPins request;
     std::vector<std::string> keys;
     const Millis wall = context_.environment.wall();
@@ -60,14 +64,19 @@ void Keeper::review() {
     };
     if (keys.empty()) return end_round();
 
+    reviewing_ = true;
     context_.coordinator.ask(request, [=, this](Result<ReviewPins::Reply> reply) {
+        reviewing_ = false;
         if (!reply || reply->verdicts.size() != keys.size()) return;
         for (std::size_t i = 0; i < keys.size(); ++i)
             settle(keys[i], reply->verdicts[i], wall + logs_review_period);
         if (!reply->to_mend.empty()) mending_ = found_in_round_ = true;
         for (const auto& [pin, set] : reply->to_mend) mend({pin, set});
         if (ends_round) end_round();
-        if (!ends_round) context_.timers.after(soon, [this] { review(); });
+        // A slow round costs the coordinator less, and is enough while there is nothing to release or mend.
+        const bool busy =
+            mending_ || std::ranges::count(reply->verdicts, store::Verdict::keep) < std::ssize(keys);
+        if (!ends_round && busy) review_soon();
     });
 }
 
@@ -97,7 +106,7 @@ void Keeper::mend(const HoldCopy& copy) {
 
     const auto done = [this, pin = copy.pin](bool progress) {
         being_mended_.erase(pin);
-        if (progress && being_mended_.empty()) context_.timers.after(soon, [this] { review(); });
+        if (progress && being_mended_.empty()) review_soon();
     };
     const std::uint64_t doubts = held_.contains(key) ? held_.at(key).doubts : 0;
     hold(copy, [=, this](const Result<Done>& here) {
@@ -110,37 +119,46 @@ void Keeper::mend(const HoldCopy& copy) {
             dispel();
             return done(false);
         }
-        check_holders(copy, doubts > 0 ? copy.set.holders : std::vector<NodeId>{}, [=, this](bool all_sound) {
-            if (all_sound) dispel();
-            add_holder(copy, [=](bool added) { done(added || (all_sound && doubts > 0)); });
-        });
+        check_holders(copy, doubts > 0 ? copy.set.holders : std::vector<NodeId>{},
+                      [=, this](const std::vector<NodeId>& failed) {
+                          if (failed.empty()) dispel();
+                          add_holder(copy, failed,
+                                     [=](bool added) { done(added || (failed.empty() && doubts > 0)); });
+                      });
     });
 }
 
 // Asking a peer to hold what it holds already costs it little.
 void Keeper::check_holders(const HoldCopy& copy, std::vector<NodeId> unchecked,
-                           const std::function<void(bool)>& then) {
+                           const std::function<void(std::vector<NodeId>)>& then) {
     const View& view = context_.view;
     std::erase_if(unchecked, [&](NodeId holder) {
-        return holder == context_.self || view.roster().has_departed(holder);
+        if (!view.alive(holder) && !view.roster().has_departed(holder)) unchecked_.insert(holder);
+        return holder == context_.self || !view.alive(holder);
     });
-    if (unchecked.empty()) return then(true);
+    if (unchecked.empty()) return then({});
     const NodeId holder = unchecked.back();
     unchecked.pop_back();
-    const auto go_on = [=, this](NodeId sound) {
-        check_holders(copy, unchecked, [=](bool others) { then(others && sound != no_node); });
-    };
-    view.alive(holder) ? copy_to({holder}, with_self(copy), go_on)
-                       : go_on(view.lost(holder) ? holder : no_node);
+    copy_to({holder}, with_self(copy), [=, this](NodeId sound) {
+        check_holders(copy, unchecked, [=](std::vector<NodeId> failed) {
+            if (sound == no_node) failed.push_back(holder);
+            then(std::move(failed));
+        });
+    });
 }
 
-void Keeper::add_holder(const HoldCopy& copy, const std::function<void(bool)>& then) {
-    copy_to(next_holders(context_.view, copy.set.holders), with_self(copy),
-            [this, then, pin = copy.pin](NodeId peer) {
-                if (peer == no_node) return then(false);
-                context_.coordinator.ask(Propose{store::AddHolder{pin, peer}},
-                                         [then](const Result<Propose::Reply>& reply) { then(bool(reply)); });
-            });
+void Keeper::add_holder(const HoldCopy& copy, const std::vector<NodeId>& failed,
+                        const std::function<void(bool)>& then) {
+    const auto has_failed = [&](NodeId node) { return std::ranges::count(failed, node) > 0; };
+    std::vector<NodeId> sound = copy.set.holders;
+    std::erase_if(sound, has_failed);
+    std::vector<NodeId> peers = next_holders(context_.view, sound);
+    std::erase_if(peers, has_failed);
+    copy_to(std::move(peers), with_self(copy), [this, then, pin = copy.pin](NodeId peer) {
+        if (peer == no_node) return then(false);
+        context_.coordinator.ask(Propose{store::AddHolder{pin, peer}},
+                                 [then](const Result<Propose::Reply>& reply) { then(bool(reply)); });
+    });
 }
 
 // This node may hold files that the log does not know it to, and be their only source.

@@ -10,22 +10,20 @@ constexpr const char* invite_cure = "type `grid invite` on a member of the pool,
 
 NodeId id_of(const Member& member) { return gossip::id_of(member.contact.key); }
 
-std::string_view ip_of(const Member& member) {
-    return std::string_view(member.contact.address).substr(0, member.contact.address.rfind(':'));
-}
-
-}  // namespace
-
-void displace(Roster& roster, NodeId old, const Member& newcomer) {
-    const auto found = roster.members.find(old);
+// A member that may yet return stays, as NAME.old.
+void displace(Roster& roster, const Join& join) {
+    const Member& newcomer = join.member;
+    const auto found = roster.members.find(join.displaces);
     if (found == roster.members.end() || !same_ignoring_case(found->second.name, newcomer.name)) return;
-    if (ip_of(found->second) == ip_of(newcomer)) return roster.drop(old);
+    if (join.wiped) return roster.drop(join.displaces);
     constexpr std::size_t room_for_suffix = 50;
     const std::string stem = newcomer.name.substr(0, room_for_suffix) + ".old";
     std::string name = stem;
     for (int serial = 2; roster.named(name) != no_node; ++serial) name = stem + std::to_string(serial);
     found->second.name = name;
 }
+
+}  // namespace
 
 std::vector<Invitation> open_invitations(const Table& table, NodeId member, Millis time) {
     const Roster roster = read_roster(table);
@@ -81,7 +79,7 @@ Invitation check_join(const Table& table, const Join& join, Millis time) {
         throw Error{"this node's key was removed from the pool",
                     "to join as a new node, delete `state` in the node's folder first", "denied"};
     }
-    displace(roster, join.displaces, join.member);
+    displace(roster, join);
     check_place(roster, join.member);
     if (roster.members.contains(id_of(join.member))) return *invitation;  // a retry
     if (const Millis late = time - invitation->made_at - invitation->valid_for; late >= 0ms) {
@@ -101,7 +99,9 @@ std::uint32_t job_uid(const Table& table, const std::string& account) {
 void PoolWriter::apply(const Found& command) {
     if (table_.get(key(StateKey::roster))) return;
     const Member founder{command.founder.name, command.founder.contact, Role::voter};
-    save_roster({.pool = command.pool, .members = {{id_of(founder), founder}}});
+    save_roster({.pool = command.pool,
+                 .members = {{id_of(founder), founder}},
+                 .settings = {.quota = command.format >= 2 ? new_pool_quota : no_quota}});
     apply(RaiseFormat{command.format});
 }
 
@@ -117,7 +117,7 @@ void PoolWriter::apply(const Join& command) {
     Invitation invitation = check_join(table_, command, time_);
     Roster roster = read_roster(table_);
     if (roster.members.contains(id_of(command.member))) return apply(Move{command.member});
-    displace(roster, command.displaces, command.member);
+    displace(roster, command);
     Member& member = roster.members[id_of(command.member)] = {command.member.name, command.member.contact};
     if (roster.format >= 2) member.invitation = command.secret_hash;
     ++invitation.used;

@@ -34,7 +34,8 @@ struct Join {
     Hash secret_hash{};
     Member member;
     NodeId displaces = no_node;  // the member of that name, which is down
-    GRID_FIELDS(secret_hash, member, displaces)
+    bool wiped = false;          // that member was this machine
+    GRID_FIELDS(secret_hash, member, displaces, wiped)
 };
 
 // A member's new name or address.
@@ -67,9 +68,6 @@ Roster read_roster(const Table& table);
 void check_place(const Roster& roster, const Member& member);
 // Throws Error unless the invitation exists and admits this member now.
 Invitation check_join(const Table& table, const Join& join, Millis time);
-// Takes a newcomer's name from a member that is down. One at the same IP address is the same machine with a
-// wiped folder, and goes. Any other may yet return, and stays as NAME.old.
-void displace(Roster& roster, NodeId old, const Member& newcomer);
 // The invitation that admitted a member, which may have been expelled, or all if that is not known; less
 // those that admit nobody any more.
 std::vector<Invitation> open_invitations(const Table& table, NodeId member, Millis time);

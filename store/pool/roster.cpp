@@ -26,8 +26,9 @@ void PoolSettings::set(const std::string& name, const std::string& value) {
     } else if (name == "submitters") {
         submitters = split_list(value);
     } else if (name == "quota") {
-        quota = parse_size(value, mib);
-        if (quota == 0) throw Error{"a quota of 0 would refuse every job", "give a size such as 100G"};
+        quota = same_ignoring_case(trim(value), "none") ? no_quota : parse_size(value, mib);
+        if (quota == 0)
+            throw Error{"a quota of 0 would refuse every job", "give a size such as 100G, or none"};
     } else if (name == "history") {
         history = parse_duration(value);
         if (history < shortest_history)
@@ -43,7 +44,7 @@ Settings PoolSettings::shown() const {
     return {{"lease", format_duration(lease)},
             {"admins", join(admins, ",")},
             {"history", format_duration(history)},
-            {"quota", format_size(quota)},
+            {"quota", quota == no_quota ? "none" : format_size(quota)},
             {"submitters", join(submitters, ",")}};
 }
 

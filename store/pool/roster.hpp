@@ -34,12 +34,15 @@ struct Member {
     GRID_FIELDS(name, contact, role, invitation)
 };
 
+// An upgraded pool has none until it is given one, so that no limit appears under its users.
+inline constexpr std::uint64_t no_quota = UINT64_MAX, new_pool_quota = 500 * gib;
+
 struct PoolSettings {
     // Long enough to ride out a failover and a reboot of a switch.
     Millis lease = 30s;
     std::vector<std::string> admins;
     std::vector<std::string> submitters;  // empty for everyone
-    std::uint64_t quota = 500 * gib;      // of each owner's inputs and undelivered results
+    std::uint64_t quota = no_quota;       // of each owner's inputs and undelivered results
     Millis history = 90 * 24h;
     GRID_FIELDS(lease, admins, submitters, quota, history)
 

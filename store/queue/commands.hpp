@@ -97,11 +97,12 @@ struct Abandon {
     GRID_FIELDS(batch, reason)
 };
 
-// The owner has the results of a finished batch, which now count as delivered.
+// The owner has all of a batch's results so far, which now count as delivered.
 struct Collect {
     Caller caller;
     BatchId batch = 0;
-    GRID_FIELDS(caller, batch)
+    std::optional<Proc> ended;  // how many jobs that is; if not given, all
+    GRID_FIELDS(caller, batch, ended)
 };
 
 // Erases a settled batch, or the next part of it.

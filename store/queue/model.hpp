@@ -148,6 +148,8 @@ struct BatchRecord {
         return finished() &&
                (delivers ? delivered == announced : fetched || (!key.empty() && result_bytes == 0));
     }
+    // Until its owner has the results, its home may have to submit it to a new epoch.
+    bool needs_inputs() const { return key.empty() ? !finished() || delivered < announced : !settled(); }
 };
 
 enum class EventKind : std::uint8_t { submitted, started, requeued, finished, held, released, removed };

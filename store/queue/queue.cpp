@@ -79,7 +79,12 @@ bool Queue::superseded(AttemptId id) const {
     if (const auto found = attempt(id)) return !found->active();
     if (id.number <= attempts_before(counted(table_, Counter::epoch))) return true;
     const BatchId of = id.job.batch;
-    return of > counted(table_, Counter::epoch_batch) && !batch(of) && !may_come(of);  // it was forgotten
+    const auto record = batch(of);
+    if (!record) return of > counted(table_, Counter::epoch_batch) && !may_come(of);  // it was forgotten
+    // A rival epoch may have ordered it.
+    if (id.job.proc >= record->count) return true;
+    const JobState state = job(id.job).state;
+    return state == JobState::completed || state == JobState::removed;
 }
 
 bool Queue::may_come(BatchId id) const {
@@ -153,6 +158,35 @@ std::vector<Event> Queue::events(EventNumber after, std::size_t limit) const {
     return found;
 }
 
+std::optional<PinId> Queue::find_pin(const std::function<bool(const std::vector<NodeId>&)>& wanted) const {
+    constexpr BatchId batches_looked_at = 20'000;
+    std::size_t results_left = 50'000;
+    std::optional<PinId> found;
+    const auto look = [&](PinId pin, const FileSet& set) {
+        if (wanted(set.holders)) found = pin;
+    };
+    const BatchId last = last_batch_number();
+    const BatchId from =
+        last - counted(table_, Counter::epoch_batch) > batches_looked_at ? last - batches_looked_at : 0;
+    each<BatchRecord>(table_, key(StateKey::batch), key(StateKey::batch, from),
+                      [&](std::string_view at, const BatchRecord& batch) {
+                          const BatchId id = key_number(at, 0);
+                          if (batch.settled()) return true;
+                          if (!batch.finished()) look(submission_pin(id), inputs(id));
+                          each<Attempt>(
+                              table_, key(StateKey::latest, id), {},
+                              [&](std::string_view job, const Attempt& attempt) {
+                                  if (attempt.event > batch.delivered && !attempt.outcomes.empty())
+                                      look({{id, static_cast<Proc>(key_number(job, 1))}, attempt.number},
+                                           attempt.outcomes.front().files);
+                                  results_left -= results_left > 0 ? 1 : 0;
+                                  return !found && results_left > 0;
+                              });
+                          return !found;
+                      });
+    return found;
+}
+
 FileSet Queue::pinned(PinId pin) const {
     if (pin.number == 0) return inputs(pin.job.batch);
     const auto found = attempt(pin);
@@ -167,9 +201,7 @@ Verdict Queue::verdict(PinId pin, Millis now) const {
                                  now - counted_time(table_, Counter::epoch_began) < reclaimable_for;
         return may_come(id) || reclaimable ? Verdict::keep : Verdict::release;
     }
-    if (pin.number == 0)
-        return !record->finished() || record->delivered < record->announced ? Verdict::keep
-                                                                            : Verdict::release;
+    if (pin.number == 0) return record->needs_inputs() ? Verdict::keep : Verdict::release;
     const auto found = attempt(pin);
     if (!found) return superseded(pin) ? Verdict::release : Verdict::keep;
     if (found->active()) return Verdict::keep;

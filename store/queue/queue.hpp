@@ -50,6 +50,8 @@ public:
     std::optional<BatchId> accepted_as(const Reserve& request) const;
     BatchId last_batch_number() const;
 
+    // A pin that is still needed, and whose holders are `wanted`. It looks at a bounded number of the latest.
+    std::optional<PinId> find_pin(const std::function<bool(const std::vector<NodeId>&)>& wanted) const;
     FileSet pinned(PinId pin) const;
     // Whether a holder still needs its copy. Like superseded(), a release is final.
     Verdict verdict(PinId pin, Millis now) const;

@@ -49,7 +49,9 @@ Transition transition_of(Verb verb) {
 std::uint64_t QueueWriter::apply(const Reserve& command) {
     expire_reservations();
     const std::string at = key(StateKey::request_key, command.owner, command.key);
-    if (const auto known = load<BatchId>(table_, at)) return *known;
+    // The key of a batch from format 1 outlasts the batch.
+    const auto known = load<BatchId>(table_, at);
+    if (known && (queue_.batch(*known) || table_.get(key(StateKey::reservation, *known)))) return *known;
     const BatchId id = count_up(table_, Counter::batch);
     save(table_, at, id);
     save(table_, key(StateKey::reservation, id), Reservation{command, time_});
@@ -328,21 +330,22 @@ std::uint64_t QueueWriter::apply(const Abandon& command) {
 std::uint64_t QueueWriter::apply(const Collect& command) {
     check_owner(command.caller, command.batch, queue_.batch_of({command.batch}));
     BatchRecord& batch = record(command.batch);
-    if (!batch.finished()) {
-        throw Error{fmt::format("batch {} has jobs that have not ended", command.batch),
-                    "wait for them or remove them, then fetch again"};
+    if (batch.succeeded + batch.failed + batch.removed != command.ended.value_or(batch.count)) {
+        throw Error{fmt::format("batch {} has jobs that {}", command.batch,
+                                command.ended ? "ended during the fetch" : "have not ended"),
+                    "fetch it again"};
     }
     if (batch.fetched || (batch.delivers && batch.settled())) return 0;
-    apply(Abandon{command.batch});
-    batch.abandoned.clear();
-    batch.fetched = true;
+    apply(Abandon{command.batch, "its delivery was given up"});
+    batch.fetched = batch.finished();
+    if (batch.fetched) batch.abandoned.clear();
     batch.delivered = batch.announced = counted(table_, Counter::event);
     batch.result_bytes = 0;
     return 1;
 }
 
 void QueueWriter::charge(BatchRecord& batch) {
-    const std::uint64_t pinned = batch.result_bytes + (batch.finished() ? 0 : batch.input_bytes);
+    const std::uint64_t pinned = batch.result_bytes + (batch.needs_inputs() ? batch.input_bytes : 0);
     if (pinned == batch.charged) return;
     save(table_, key(StateKey::usage, batch.owner), queue_.usage(batch.owner) + pinned - batch.charged);
     batch.charged = pinned;

@@ -67,8 +67,8 @@ def test_jobs_that_have_not_ended_are_named_and_nothing_is_taken(lab, sh):
     gate = lab.gate()
     batch = submit_command(lab["rack1"], f"case $GRID_JOB_ID in *.1) {gate.wait};; esac; {RESULT}", 2)
     sh.finish(f"{batch}.0")
-    early = sh.grid(f"fetch --take {batch}", status=1)
-    assert f"1 job not ended, so not fetched: {batch}.1" in early.stderr and "was not taken" in early.stderr
+    early = sh.grid(f"fetch {batch}", status=1)
+    assert f"1 job not ended, so not fetched: {batch}.1" in early.stderr and "drops" not in early.stderr
     assert sh.files() == {"result.txt", f"{batch}.0.out", f"{batch}.0.err"}
     gate.open()
     sh.finish(batch)
@@ -157,6 +157,16 @@ def test_unfetched_results_use_up_the_quota_until_they_are_fetched(pool):
     sh.refused("run --input data -- true", "quota")
     assert sh.json(f"fetch {batch}")["collected"]
     sh.grid("run --input data -- true")
+
+
+def test_a_batch_that_outgrows_the_quota_goes_on_as_its_results_are_taken(pool):
+    node = pool.add("only", "--set cpus=1")
+    sh = node.shell()
+    sh.grid("config set quota 1M")
+    batch = submit_command(node, "head -c 600000 /dev/urandom > $GRID_JOB_ID.bin", 12)
+    eventually(lambda: "quota" in sh.job(f"{batch}.11").get("WaitReason", ""), "its jobs to be set aside")
+    eventually(lambda: sh.grid(f"fetch --take {batch}", status=None).returncode == 0, "all of it")
+    assert {f"{batch}.{proc}.bin" for proc in range(12)} <= sh.files()
 
 
 def test_history_is_forgotten_but_an_unfetched_result_is_not(pool):

@@ -243,3 +243,36 @@ def test_the_coordinator_is_removed_and_a_standby_takes_its_vote(pool):
     gate.open()
     sh.finish(batch)
     assert sh.read("ran").strip() in {node.name for node in pool.nodes}
+
+
+def test_the_last_copy_of_a_result_is_not_removed_unasked(pool):
+    lone, cramped = pool.add("lone"), pool.add("cramped", "--set cpus=0")
+    (cramped.folder / "state/blobs").rmdir()  # so that it can take no copy
+    pool.settle()
+    batch = submit_unfetched(lone, os.urandom(10_000))
+    lone.admin.grid("down")
+    cramped.admin.refused("remove lone", "last copy", f"job {batch}.0", "--force")
+    cramped.admin.grid("remove --force lone")
+
+
+def test_a_recovery_keeps_to_the_copy_that_was_approved(pool):
+    survivor = pool.grow_to(3).coordinator()
+    lost = lose_majority(pool, survivor)
+    with api.connect(survivor) as client:
+        assert "nothing was changed" in client.error("recover", confirm=True, source=lost[0].name)["message"]
+    assert survivor.admin.json("status")["epoch"] == 0
+
+
+def test_an_unfetched_batch_that_a_backup_lacks_is_submitted_again(pool):
+    node = pool.add("only")
+    sh, data = node.shell(), os.urandom(10_000)
+    sh.grid("pool backup early.backup")
+    batch = submit_unfetched(node, data)
+    # Once a later batch is forgotten, the home has had time to drop what it no longer needs.
+    later = sh.submit_script("true")
+    sh.grid("config set history 12s")
+    eventually(lambda: sh.grid(f"jobs {later}", status=None).returncode == 1, "a later batch to be forgotten")
+    sh.grid("pool restore --yes early.backup")
+    eventually(lambda: sh.grid(f"wait {batch}", status=None).returncode == 0, "the batch to come back")
+    sh.grid(f"fetch {batch}")
+    assert (sh.folder / "copy").read_bytes() == data

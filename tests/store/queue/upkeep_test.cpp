@@ -42,7 +42,7 @@ struct State : test::State {
 
 }  // namespace
 
-TEST_CASE("an owner is charged for inputs until the batch ends, and for results until they arrive") {
+TEST_CASE("an owner is charged for inputs and results until the results arrive") {
     State state;
     const BatchId id = state.submit_bytes(2, 100, true);
     state.run({id, 0}, 7);
@@ -50,15 +50,40 @@ TEST_CASE("an owner is charged for inputs until the batch ends, and for results 
     state.deliver(id);
     CHECK(state.queue.usage("ada") == 100);
     const AttemptId last = state.run({id, 1}, 9);
-    CHECK(state.queue.usage("ada") == 9);
+    CHECK(state.queue.usage("ada") == 109);
 
     state.apply(Abandon{id, "its home is gone"});
     CHECK(state.queue.verdict(last, state.time + 1000 * 24h) == Verdict::keep);
+    CHECK(state.queue.verdict(submission_pin(id), state.time) == Verdict::keep);
     CHECK(state.queue.verdict({{id, 0}, 1}, state.time) == Verdict::keep_logs);
     CHECK_THROWS_WITH(state.apply(Collect{{"bob"}, id}), Contains("belongs to ada"));
     state.apply(Collect{{"ada"}, id});
     CHECK(state.queue.usage("ada") == 0);
     CHECK(state.queue.verdict(last, state.time) == Verdict::keep_logs);
+}
+
+TEST_CASE("the results of an unfinished batch can be taken, unless more have come") {
+    State state;
+    const BatchId id = state.submit_bytes(3, 100, false);
+    state.run({id, 0}, 7);
+    state.run({id, 1}, 7);
+    CHECK_THROWS_WITH(state.apply(Collect{{"ada"}, id, 1}), Contains("during the fetch"));
+    state.apply(Collect{{"ada"}, id, 2});
+    CHECK(state.queue.usage("ada") == 100);
+    const AttemptId last = state.run({id, 2}, 7);
+    CHECK(state.queue.verdict(last, state.time) == Verdict::keep);
+    CHECK_FALSE(state.queue.batch(id)->settled());
+}
+
+TEST_CASE("an upgraded pool has no quota, and can use the key of a forgotten batch again") {
+    State state(1);
+    state.apply(state.prepare("k", 1));
+    state.apply(RaiseFormat{2});
+    CHECK(read_roster(state.table).settings.shown().at("quota") == "none");
+    state.run({1, 0}, 0);
+    state.deliver(1);
+    state.apply(Forget{1});
+    CHECK(state.apply(state.prepare("k", 2)) == 2);
 }
 
 TEST_CASE("in format 1 nothing is written that the release before would not write") {
@@ -119,6 +144,10 @@ TEST_CASE("a new epoch reuses no number") {
     CHECK(second.number > 1000);
     CHECK(state.queue.attempt(second)->ordinal == 2);
     CHECK(state.queue.attempt_before(second)->number == first.number);
+
+    const AttemptId of_a_rival{{id, 0}, second.number};
+    state.finish(running);
+    CHECK(state.queue.superseded(of_a_rival));
 }
 
 TEST_CASE("a batch that an epoch lacks gets its number back, once") {
