@@ -1,5 +1,9 @@
 #include "node/coordinator/dispatcher.hpp"
 
+#include "job/fencing.hpp"
+#include "store/pool/state_keys.hpp"
+#include "store/records.hpp"
+
 namespace grid::node {
 namespace {
 
@@ -19,6 +23,20 @@ constexpr Millis rematch_period = 1min;
 constexpr int missed_renewals = 3;
 // A machine at fault rests for a second, then twice as long each time, up to about a minute.
 constexpr std::uint32_t max_rest_doublings = 6;
+
+// Those of the span whose last attempt was cut short, and so may still have processes.
+std::vector<store::Proc> stopped_jobs(const store::Table& state, store::BatchId id, const store::Span& span) {
+    std::vector<store::Proc> found;
+    store::each<store::Attempt>(state, store::key(store::StateKey::latest, id),
+                                store::key(store::StateKey::latest, id, span.first),
+                                [&](std::string_view key, const store::Attempt& attempt) {
+                                    const auto proc = static_cast<store::Proc>(store::key_number(key, 1));
+                                    if (proc < span.end && attempt.phase == store::Phase::stopped)
+                                        found.push_back(proc);
+                                    return proc + 1 < span.end;
+                                });
+    return found;
+}
 
 }  // namespace
 
@@ -44,12 +62,24 @@ Dispatcher::Dispatcher(Context& context, const store::Table& state, Batches& bat
 void Dispatcher::load(store::BatchId id) {
     const store::BatchRecord batch = *queue_.batch(id);
     add_batch(id);
+    // An earlier coordinator may have confirmed a lease just before this one began.
+    const Millis promised_until = context_.now() + context_.view.roster().settings.lease;
+    const auto is_fenced = [&](store::Proc proc) {
+        return job::is_fenced(batches_.get(id).jobs.attributes(proc));
+    };
     for (const store::Span& span : queue_.spans(id, 0, batch.count)) {
+        if (span.state == store::JobState::removed) continue;
         if (span.state == store::JobState::idle) scheduler_.set_waiting(id, span.first, span.end, true);
+        for (const store::Proc proc : stopped_jobs(state_, id, span)) {
+            if (!is_fenced(proc)) continue;
+            cooling_[{id, proc}] = promised_until;
+            scheduler_.set_waiting(id, proc, proc + 1, false);
+        }
     }
     for (const store::Proc proc : queue_.active(id, 0, batch.count)) {
         const store::Attempt attempt = *queue_.latest({id, proc});
         Active& active = active_[{id, proc}] = {attempt.number, attempt.placements.front()};
+        if (is_fenced(proc)) active.promised_until = promised_until;
         if (attempt.phase == store::Phase::started) {
             active.started_at =
                 context_.now() - std::max(0ms, context_.environment.wall() - attempt.started_at);

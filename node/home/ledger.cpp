@@ -22,7 +22,7 @@ std::string key_of(store::BatchId id, const Hash& digest) {
 
 // The batches that have a journal or claims, which can outlast a record that was lost.
 void add_strays(const store::Table& database, std::vector<store::PinId>& pins) {
-    for (const LocalKey kind : {LocalKey::journal, LocalKey::claim}) {
+    for (const LocalKey kind : {LocalKey::journal, LocalKey::claim, LocalKey::ended}) {
         for (std::optional<store::BatchId> next = 0; next && pins.size() < 2 * reviewed_at_once;) {
             database.scan(
                 store::key(kind), store::key(kind, *std::exchange(next, std::nullopt)),

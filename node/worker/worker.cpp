@@ -312,6 +312,16 @@ void Worker::remove_folder(Task& task) {
 }
 
 void Worker::on_new_epoch() {
+    // A rival epoch ordered these. This one cannot tell them from its own future orders, so would never end
+    // them.
+    const std::uint32_t earlier = store::attempts_before(context_.view.roster().epoch.number);
+    std::vector<store::AttemptId> ids;
+    ids.reserve(tasks_.size() + unclaimed_.size());
+    for (const auto& task : tasks_) ids.push_back(task.first);
+    for (const auto& attempt : unclaimed_) ids.push_back(attempt.first);
+    for (const store::AttemptId id : ids) {
+        if (id.number > earlier) drop(id);
+    }
     dropped_.clear();
     dropped_order_.clear();
 }

@@ -22,22 +22,29 @@ Faults::Faults(Pool& pool) : pool_(pool), world_(pool.world) {
 void Faults::strike() {
     Machine* const coordinator = pool_.coordinator();
     Machine& victim = coordinator != nullptr && world_.chance(30) ? *coordinator : pool_.any();
-    switch (world_.below(20)) {
+    switch (world_.below(28)) {
         case 0: return black_out();
-        case 1:
-        case 2: return break_disk(victim);
-        case 3:
-        case 4: victim.leave(); return restart_after(victim, time_to_leave + outage());
+        case 1: return switch_off_room(victim.hardware().zone);
+        case 2:
+        case 3: return break_disk(victim);
+        case 4:
         case 5:
-        case 6: return victim.pause(outage());
+        case 6: return fill_disk(victim);
         case 7:
-        case 8:
-        case 9: return partition();
-        case 10:
-        case 11:
+        case 8: victim.leave(); return restart_after(victim, time_to_leave + outage());
+        case 9:
+        case 10: return victim.pause(outage());
+        case 11: return victim.suspend(outage());
         case 12:
-        case 13:
-        case 14: return ambush_delivery(victim);
+        case 13: return jump_clock(victim);
+        case 14:
+        case 15:
+        case 16:
+        case 17: return partition();
+        case 18:
+        case 19:
+        case 20:
+        case 21: return ambush_delivery(victim);
         default: return bring_down(victim);
     }
 }
@@ -50,6 +57,7 @@ void Faults::cease() {
     // A node that was paused only now hears that it should leave.
     world_.every(1s, [&pool = pool_] {
         for (const auto& machine : pool.machines) machine->start();
+        pool.remove_the_dead();
     });
 }
 
@@ -69,7 +77,18 @@ void Faults::restart_after(Machine& machine, Millis delay) {
     world_.after(delay, [&machine] { machine.start(); });
 }
 
+void Faults::switch_off_room(const std::string& zone) {
+    world_.fault("room", "IS SWITCHED OFF", zone);
+    const Millis duration = outage();
+    for (const auto& machine : pool_.machines) {
+        if (machine->hardware().zone != zone) continue;
+        machine->cut_power();
+        restart_after(*machine, duration);
+    }
+}
+
 void Faults::black_out() {
+    world_.fault("all", "ARE SWITCHED OFF");
     for (const auto& machine : pool_.machines) {
         machine->cut_power();
         restart_after(*machine, world_.between(1ms, 3s));
@@ -85,8 +104,8 @@ void Faults::partition() {
     for (const Machine* one : sides[0]) {
         for (const Machine* other : sides[1]) {
             if (!every_link && world_.chance(50)) continue;
-            world_.note(one->name(), fmt::format("IS CUT {} {} for {}", both_ways ? "FROM" : "TOWARDS",
-                                                 other->name(), format_duration(duration)));
+            world_.fault(one->name(), both_ways ? "IS CUT FROM" : "IS CUT TOWARDS",
+                         fmt::format("{} for {}", other->name(), format_duration(duration)));
             pool_.network.cut(one->id(), other->id(), duration);
             if (both_ways) pool_.network.cut(other->id(), one->id(), duration);
         }
@@ -105,11 +124,34 @@ void Faults::ambush_delivery(Machine& machine) {
 }
 
 void Faults::break_disk(Machine& machine) {
+    world_.fault(machine.name(), "HAS A FLAKY DISK");
     const auto fails = [this, until = world_.now() + outage()](const auto&... /*step*/) {
         return world_.now() < until && world_.chance(30);
     };
     machine.folders().interrupts = fails;
     machine.blob_disk().fails = fails;
+}
+
+// The node's disk, or the one with its users' folders.
+void Faults::fill_disk(Machine& machine) {
+    if (world_.chance(25)) {
+        world_.fault(machine.name(), "FILLS ITS USERS' DISK");
+        machine.folders().full = true;
+        return world_.after(outage(), [&machine] { machine.folders().full = false; });
+    }
+    machine.set_disk(world_.one_of({node::DiskState::low, node::DiskState::stalled}));
+    world_.after(outage(), [&machine] {
+        machine.set_disk(node::DiskState::sound);
+        machine.start();
+    });
+}
+
+void Faults::jump_clock(Machine& machine) {
+    const Millis jump = world_.between(1ms, world_.one_of<Millis>({2s, 1h, 48h}));
+    const bool forwards = world_.chance(50);
+    world_.fault(machine.name(), forwards ? "SETS ITS CLOCK FORWARD" : "SETS ITS CLOCK BACK",
+                 format_duration(jump));
+    machine.skip_wall_clock(forwards ? jump : -jump);
 }
 
 }  // namespace grid::sim

@@ -4,7 +4,7 @@
 
 namespace grid::sim {
 
-// Things that go wrong. Each mends itself within a minute.
+// Things that go wrong, but destroy nothing that was flushed. Each mends itself within a minute.
 class Faults {
 public:
     explicit Faults(Pool& pool);
@@ -20,9 +20,12 @@ private:
     void bring_down(Machine& machine);
     void restart_after(Machine& machine, Millis delay);
     void black_out();
+    void switch_off_room(const std::string& zone);
     void partition();
     void ambush_delivery(Machine& machine);
     void break_disk(Machine& machine);
+    void fill_disk(Machine& machine);
+    void jump_clock(Machine& machine);
 
     Pool& pool_;
     World& world_;

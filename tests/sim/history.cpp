@@ -1,68 +1,133 @@
 #include "tests/sim/history.hpp"
 
+#include "store/pool/pool.hpp"
+
 namespace grid::sim {
-namespace {
 
 using store::EventKind;
-
-std::size_t hash_of_rows(const store::Table& table) {
-    std::size_t hash = 0;
-    table.scan({}, {}, [&](std::string_view key, std::string_view value) {
-        for (const auto part : {key, value}) hash = hash * 31 + std::hash<std::string_view>{}(part);
-        return true;
-    });
-    return hash;
-}
-
-}  // namespace
+using store::StateKey;
 
 void History::observe(Machine& machine) {
     store::Replica& replica = machine.node().replica();
-    const store::Index applied = replica.applied();
-    if (std::exchange(observed_[machine.id()], applied) == applied) return;
-    const std::size_t state = hash_of_rows(replica.state());
-    world_.require(states_.try_emplace(applied, state).first->second == state,
-                   "{} differs from another replica at index {}", machine.name(), applied);
-
-    const store::Queue queue(replica.state());
-    for (const store::Event& event : queue.events(last_event_, SIZE_MAX)) learn(queue, event);
+    const Seen now{replica.applied(), machine.state_watch().digest(), replica.leading() ? replica.term() : 0};
+    if (std::exchange(seen_[machine.id()], now) != now && now.applied != 0) {
+        const auto [entry, is_new] = eras_.try_emplace(store::read_roster(replica.state()).epoch);
+        Era& era = entry->second;
+        if (is_new) begin(era, replica.state());
+        world_.require(era.states.try_emplace(now.applied, now.digest).first->second == now.digest,
+                       "{} differs from another replica at index {}", machine.name(), now.applied);
+        const std::set<store::BatchId> touched = machine.state_watch().take_touched();
+        if (now.applied > era.applied) {
+            era.applied = now.applied;
+            advance(era, replica.state(), touched);
+        }
+        if (now.leads_in != 0) check_leader(era, machine);
+    }
+    if (std::exchange(machine.blob_disk().lost_some, false)) pins.check_copies();
 }
 
-void History::learn(const store::Queue& queue, const store::Event& event) {
+// One that was deposed, and does not know it yet, may lag.
+void History::check_leader(Era& era, Machine& leader) {
+    store::Replica& replica = leader.node().replica();
+    if (replica.term() <= era.term) return;
+    era.term = replica.term();
+    const store::Queue queue(replica.state());
+    for (const auto& [id, record] : era.batches)
+        world_.require(queue.batch(id).has_value(), "{} coordinates without batch {}", leader.name(), id);
+    world_.require(replica.applied() == era.applied, "{} coordinates without entry {}, which was committed",
+                   leader.name(), era.applied);
+}
+
+// The state may hold entries that the last epoch never committed, and no events to tell of them.
+void History::begin(Era& era, const store::Table& state) {
+    if (is_latest(era)) pins.clear();
+    const store::Queue queue(state);
+    for (const std::string& key : store::keys_of(state, store::key(StateKey::batch))) {
+        const store::BatchId id = store::key_number(key, 0);
+        const store::BatchRecord& record = era.batches[id] = *queue.batch(id);
+        for (store::JobId each{id, 0}; each.proc < record.count; ++each.proc) {
+            const store::Job job = queue.job(each);
+            const bool completed = job.state == store::JobState::completed;
+            if (completed || job.state == store::JobState::removed) era.ended_jobs.insert(each);
+            for (auto attempt = job.attempt; attempt;
+                 attempt = queue.attempt_before({each, attempt->number})) {
+                if (!attempt->outcomes.empty())
+                    add_result(queue, each, *attempt, completed && attempt->number == job.attempt->number);
+            }
+        }
+    }
+}
+
+void History::advance(Era& era, const store::Table& state, const std::set<store::BatchId>& touched) {
+    const store::Queue queue(state);
+    store::each<store::Event>(state, store::key(StateKey::event),
+                              store::key(StateKey::event, era.last_event + 1),
+                              [&](std::string_view /*key*/, const store::Event& event) {
+                                  learn(era, queue, event);
+                                  return true;
+                              });
+    for (const store::BatchId id : touched) {
+        if (auto record = queue.batch(id)) {
+            era.batches[id] = std::move(*record);
+        } else if (const auto gone = era.batches.extract(id)) {
+            world_.require(gone.mapped().settled(), "batch {} has vanished", id);
+        }
+        if (is_latest(era)) pins.update(queue, id);
+    }
+}
+
+void History::learn(Era& era, const store::Queue& queue, const store::Event& event) {
     constexpr std::array kinds{"submitted", "started", "requeued", "finished", "held", "released", "removed"};
     const store::AttemptId id = event.attempt_id();
     world_.note("log", fmt::format("{} {} job(s) from {} {}", kinds.at(static_cast<std::size_t>(event.kind)),
                                    event.end - event.first, Program::label(id), event.reason.text));
-    last_event_ = event.number;
-    const Happening& happening = batches_[event.batch].emplace_back(Happening{event, queue.attempt(id)});
+    era.last_event = event.number;
+    const Happening& happening = happenings_[event.batch].emplace_back(Happening{event, queue.attempt(id)});
 
     for (store::JobId job = id.job; job.proc < event.end; ++job.proc) {
-        world_.require(!ended_.contains(job), "job {} has an event after its end", job.text());
-        if (event.kind == EventKind::finished || event.kind == EventKind::removed) ended_.insert(job);
+        world_.require(!era.ended_jobs.contains(job), "job {} has an event after its end", job.text());
+        if (event.kind == EventKind::finished || event.kind == EventKind::removed) era.ended_jobs.insert(job);
     }
-    world_.require(event.kind != EventKind::held || event.attempt == 0 ||
+    world_.require(event.attempt == 0 || !era.ended_attempts.contains(id), "{} has an event after its end",
+                   Program::label(id));
+    if (event.ends_attempt()) era.ended_attempts.insert(id);
+    // Only a recovery can leave a job without its inputs.
+    world_.require(event.kind != EventKind::held || event.attempt == 0 || eras_.size() > 1 ||
                        event.reason.text.find("pretend") != std::string::npos,
                    "job {} is held: {}", id.job.text(), event.reason.text);
-    if (event.kind == EventKind::submitted) check_copies(queue.inputs(event.batch), id.job);
-    if (happening.has_result()) check_copies(happening.attempt->outcomes.front().files, id.job);
+    if (happening.has_result())
+        add_result(queue, id.job, *happening.attempt, event.kind == EventKind::finished);
+
+    if (!is_latest(era)) return;
+    if (event.kind == EventKind::submitted)
+        pins.add(store::submission_pin(event.batch), queue.inputs(event.batch), 0);
+    if (happening.has_result()) pins.add(id, happening.attempt->outcomes.front().files, event.number);
 }
 
-void History::check_copies(const store::FileSet& files, store::JobId job) {
-    world_.require(files.has_blobs() != files.holders.empty(), "the files of {} have no holder", job.text());
-    for (const NodeId holder : files.holders) {
-        Machine& machine = machine_(holder);
-        for (const store::Blob& blob : files.listing ? std::vector{*files.listing} : files.manifest.blobs()) {
-            world_.require(machine.blob_disk().has_flushed(blob),
-                           "{} counts as a holder of the files of {}, but has not flushed them",
-                           machine.name(), job.text());
-        }
-    }
+void History::add_result(const store::Queue& queue, store::JobId job, const store::Attempt& attempt,
+                         bool is_final) {
+    Result& result = results_[{queue.batch(job.batch)->key, job.proc}][{job, attempt.number}];
+    result.is_final |= is_final;
+    if (result.holders.empty()) result.holders = attempt.outcomes.front().files.holders;
+}
+
+bool History::lost_files(const std::string& key, store::Proc proc) {
+    const auto is_scrapped = [&](NodeId holder) { return find_machine(machines_, holder)->scrapped(); };
+    return std::ranges::any_of(results(key, proc), [&](const auto& result) {
+        return !result.second.holders.empty() && std::ranges::all_of(result.second.holders, is_scrapped);
+    });
 }
 
 std::size_t History::count(store::BatchId batch, EventKind kind) {
     std::size_t jobs = 0;
     for (const auto& [event, attempt] : of(batch)) jobs += event.kind == kind ? event.end - event.first : 0;
     return jobs;
+}
+
+const store::BatchRecord* History::record(store::BatchId batch) const {
+    const auto& batches = eras_.rbegin()->second.batches;
+    const auto found = batches.find(batch);
+    return found == batches.end() ? nullptr : &found->second;
 }
 
 }  // namespace grid::sim

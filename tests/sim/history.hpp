@@ -1,11 +1,10 @@
 #pragma once
 
-#include "store/queue/queue.hpp"
-#include "tests/sim/machine.hpp"
+#include "tests/sim/pins.hpp"
 
 namespace grid::sim {
 
-// The one history that every replica must agree with, as far as any of them has applied it.
+// The one history of each epoch that every replica must agree with, as far as any of them has applied it.
 class History {
 public:
     struct Happening {
@@ -15,28 +14,66 @@ public:
         bool has_result() const { return event.ends_attempt() && !attempt->outcomes.empty(); }
     };
 
-    History(World& world, std::function<Machine&(NodeId)> machine)
-        : world_(world), machine_(std::move(machine)) {}
+    struct Result {
+        bool is_final = false;        // it ended the job
+        std::vector<NodeId> holders;  // when it was first seen
+    };
+    using Results = std::map<store::AttemptId, Result>;
 
-    // Checks what the machine's replica has applied, and learns from it.
+    History(World& world, const Machines& machines)
+        : pins(world, machines), world_(world), machines_(machines) {}
+
+    // After each turn of a machine: checks what it has done, and learns from what it has applied.
     void observe(Machine& machine);
 
-    const std::vector<Happening>& of(store::BatchId batch) { return batches_[batch]; }
+    // In all epochs.
+    const std::vector<Happening>& of(store::BatchId batch) { return happenings_[batch]; }
     std::size_t count(store::BatchId batch, store::EventKind kind);  // of jobs
-    // The furthest that any replica has come.
-    store::Index applied() const { return states_.empty() ? 0 : states_.rbegin()->first; }
+    // The attempts at a job whose results some epoch has. Epochs may give a batch different numbers.
+    const Results& results(const std::string& key, store::Proc proc) { return results_[{key, proc}]; }
+    // Every holder of one of those has been scrapped.
+    bool lost_files(const std::string& key, store::Proc proc);
+    std::size_t epochs() const { return eras_.size(); }
+
+    // In the latest epoch, as far as any replica has come.
+    store::Epoch epoch() const { return eras_.empty() ? store::Epoch{} : eras_.rbegin()->first; }
+    store::Index applied() const { return eras_.empty() ? 0 : eras_.rbegin()->second.applied; }
+    // Null if it does not have that batch.
+    const store::BatchRecord* record(store::BatchId batch) const;
+
+    Pins pins;  // made in the latest epoch
 
 private:
-    void learn(const store::Queue& queue, const store::Event& event);
-    void check_copies(const store::FileSet& files, store::JobId job);
+    struct Era {
+        std::map<store::Index, std::size_t> states;  // hashed
+        store::Index applied = 0;
+        store::Term term = 0;  // the last in which anyone led
+        store::EventNumber last_event = 0;
+        std::map<store::BatchId, store::BatchRecord> batches;
+        std::set<store::JobId> ended_jobs;
+        std::set<store::AttemptId> ended_attempts;
+    };
+    struct Seen {
+        store::Index applied = 0;
+        std::size_t digest = 0;
+        store::Term leads_in = 0;
+        bool operator==(const Seen&) const = default;
+    };
+
+    void begin(Era& era, const store::Table& state);
+    void advance(Era& era, const store::Table& state, const std::set<store::BatchId>& touched);
+    void add_result(const store::Queue& queue, store::JobId job, const store::Attempt& attempt,
+                    bool is_final);
+    void learn(Era& era, const store::Queue& queue, const store::Event& event);
+    void check_leader(Era& era, Machine& leader);
+    bool is_latest(const Era& era) const { return &era == &eras_.rbegin()->second; }
 
     World& world_;
-    std::function<Machine&(NodeId)> machine_;
-    std::map<NodeId, store::Index> observed_;
-    std::map<store::Index, std::size_t> states_;  // hashed
-    store::EventNumber last_event_ = 0;
-    std::map<store::BatchId, std::vector<Happening>> batches_;
-    std::set<store::JobId> ended_;
+    const Machines& machines_;
+    std::map<NodeId, Seen> seen_;
+    std::map<store::Epoch, Era> eras_;
+    std::map<store::BatchId, std::vector<Happening>> happenings_;
+    std::map<std::pair<std::string, store::Proc>, Results> results_;
 };
 
 }  // namespace grid::sim

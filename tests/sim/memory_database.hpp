@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <memory>
@@ -21,13 +22,11 @@ public:
     }
 
     void put(std::string_view key, std::string_view value) override {
-        this_turn_.push_back({std::string(key), get(key)});
-        rows_.insert_or_assign(std::string(key), std::string(value));
+        this_turn_.push_back({std::string(key), set(key, std::string(value))});
     }
 
     void erase(std::string_view key) override {
-        this_turn_.push_back({std::string(key), get(key)});
-        rows_.erase(this_turn_.back().key);
+        this_turn_.push_back({std::string(key), set(key, std::nullopt)});
     }
 
     void scan(std::string_view prefix, std::string_view from, const Visitor& visit) const override {
@@ -42,7 +41,13 @@ public:
     std::unique_ptr<store::View> view() const override {
         auto copy = std::make_unique<Copy>();
         copy->rows = rows_;
-        undo(this_turn_, copy->rows);
+        for (auto old = this_turn_.rbegin(); old != this_turn_.rend(); ++old) {
+            if (old->value) {
+                copy->rows.insert_or_assign(old->key, *old->value);
+            } else {
+                copy->rows.erase(old->key);
+            }
+        }
         return copy;
     }
 
@@ -59,7 +64,7 @@ public:
 
     // Ends the flush under way, if any, starts the next, and runs the callbacks.
     void complete_flush() {
-        for (; turns_in_flush_ > 0; --turns_in_flush_) unflushed_.pop_front();
+        for (; turns_in_flush_ > 0; --turns_in_flush_) keep_oldest_unflushed();
         const auto callbacks = flushes_.finish();
         start_flush();
         for (const auto& done : callbacks) done();
@@ -67,9 +72,9 @@ public:
 
     // Loses the unfinished turn, the callbacks, and all but the first `kept` of the unflushed turns.
     void crash_keeping(std::size_t kept) {
-        undo(std::exchange(this_turn_, {}), rows_);
-        for (; unflushed_.size() > kept; unflushed_.pop_back()) undo(unflushed_.back(), rows_);
-        unflushed_.clear();
+        undo(std::exchange(this_turn_, {}));
+        for (; unflushed_.size() > kept; unflushed_.pop_back()) undo(unflushed_.back());
+        while (!unflushed_.empty()) keep_oldest_unflushed();
         turns_in_flush_ = 0;
         flushes_ = {};
     }
@@ -79,6 +84,30 @@ public:
     void crash(Random& random) {
         crash_keeping(random() % (unflushed_.size() + 1));
     }
+
+    // After a crash: loses that many more turns, as a disk does that lied about its flushes.
+    void roll_back(std::size_t turns) {
+        for (; turns > 0 && !flushed_.empty(); --turns, flushed_.pop_back()) undo(flushed_.back());
+    }
+
+    // Some key with this prefix is there, and no crash can take it away.
+    bool has_durably(std::string_view prefix) const {
+        const auto writes = [](const Turn& turn, std::string_view key) {
+            return std::ranges::any_of(turn, [&](const auto& old) { return old.key == key && !old.value; });
+        };
+        bool found = false;
+        scan(prefix, {}, [&](std::string_view key, std::string_view /*value*/) {
+            found = !writes(this_turn_, key) &&
+                    std::ranges::none_of(unflushed_, [&](const Turn& turn) { return writes(turn, key); });
+            return !found;
+        });
+        return found;
+    }
+
+    // Told of each row that comes or goes, for whatever reason. To overwrite is to do both.
+    std::function<void(std::string_view key, std::string_view value, bool comes)> on_row;
+
+    static constexpr std::size_t longest_roll_back = 200;
 
 private:
     using Rows = std::map<std::string, std::string, std::less<>>;
@@ -101,14 +130,31 @@ private:
         while (row != rows.end() && row->first.starts_with(prefix) && visit(row->first, row->second)) ++row;
     }
 
-    static void undo(const Turn& turn, Rows& rows) {
-        for (auto old = turn.rbegin(); old != turn.rend(); ++old) {
-            if (old->value) {
-                rows.insert_or_assign(old->key, *old->value);
-            } else {
-                rows.erase(old->key);
-            }
+    // Returns what was there.
+    std::optional<std::string> set(std::string_view key, std::optional<std::string> value) {
+        const auto row = rows_.lower_bound(key);
+        std::optional<std::string> old;
+        if (row != rows_.end() && row->first == key) old = std::move(row->second);
+        if (on_row && old) on_row(key, *old, false);
+        if (on_row && value) on_row(key, *value, true);
+        if (old && value) {
+            row->second = std::move(*value);
+        } else if (value) {
+            rows_.emplace_hint(row, key, std::move(*value));
+        } else if (old) {
+            rows_.erase(row);
         }
+        return old;
+    }
+
+    void undo(const Turn& turn) {
+        for (auto old = turn.rbegin(); old != turn.rend(); ++old) set(old->key, old->value);
+    }
+
+    void keep_oldest_unflushed() {
+        flushed_.push_back(std::move(unflushed_.front()));
+        unflushed_.pop_front();
+        if (flushed_.size() > longest_roll_back) flushed_.pop_front();
     }
 
     void start_flush() {
@@ -117,7 +163,7 @@ private:
 
     Rows rows_;
     Turn this_turn_;
-    std::deque<Turn> unflushed_;
+    std::deque<Turn> flushed_, unflushed_;
     std::size_t turns_in_flush_ = 0;  // the first of unflushed_
     store::FlushQueue flushes_;
 };

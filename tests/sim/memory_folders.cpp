@@ -14,7 +14,11 @@ std::vector<std::uint64_t> MemoryFolders::apply(node::User /*user*/, const std::
     measured_.clear();
     for (const node::Step& step : steps) {
         if (interrupts && interrupts(step)) throw Error{"the pretend disk failed", "", "system"};
+        if (full &&
+            (holds_alternative<node::step::Write>(step) || holds_alternative<node::step::Append>(step)))
+            throw Error{"the pretend disk is full", "", "system"};
         std::visit([this](const auto& each) { take(each); }, step);
+        if (after_step) after_step(step);
     }
     return measured_;
 }

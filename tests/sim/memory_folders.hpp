@@ -20,6 +20,8 @@ public:
 
     // Asked before each step. If it says yes, the step fails.
     std::function<bool(const node::Step&)> interrupts;
+    std::function<void(const node::Step&)> after_step;
+    bool full = false;  // no file can grow
 
     // Several batches write to this one. A power cut tears no append to it, because another batch's entries
     // could then follow half an entry, which no replay can take back.

@@ -18,12 +18,10 @@ public:
     explicit Network(World& world) : world_(world) {}
 
     // Calls `arrive` later, any number of times.
-    void carry(NodeId from, NodeId to, const std::function<void()>& arrive) {
+    void carry(NodeId from, NodeId to, std::function<void()> arrive) {
         if (cuts_.contains({from, to}) || world_.chance(weather.lost)) return;
-        for (int copies = world_.chance(weather.repeated) ? 2 : 1; copies > 0; --copies) {
-            const Millis longest = world_.chance(weather.late) ? weather.longest_delay : 3ms;
-            world_.after(world_.between(1ms, longest), arrive);
-        }
+        if (world_.chance(weather.repeated)) world_.after(delay(), arrive);
+        world_.after(delay(), std::move(arrive));
     }
 
     // In one direction. Cuts add up, and each is mended by itself.
@@ -34,6 +32,8 @@ public:
     Weather weather;
 
 private:
+    Millis delay() { return world_.between(1ms, world_.chance(weather.late) ? weather.longest_delay : 3ms); }
+
     World& world_;
     std::multiset<std::pair<NodeId, NodeId>> cuts_;
 };

@@ -1,24 +1,23 @@
 #include "tests/sim/pool.hpp"
 
 #include "node/admission.hpp"
-#include "node/coordinator/voters.hpp"
+#include "tests/sim/voter_checks.hpp"
 
 namespace grid::sim {
 
-Pool::Pool(World& outside, const std::vector<std::int64_t>& cpus, std::size_t at_once)
-    : world(outside),
-      network(outside),
-      history(outside, [this](NodeId id) -> Machine& { return machine(id); }) {
-    for (const std::int64_t cores : cpus) {
-        machines.push_back(std::make_unique<Machine>(
-            world,
-            Machine::Parts{fmt::format("m{}", machines.size()), cores, std::bind_front(&Pool::carry, this),
-                           std::bind_front(&History::observe, &history)}));
+Pool::Pool(World& outside, const std::vector<Hardware>& hardware, std::size_t at_once)
+    : world(outside), network(outside), history(outside, machines) {
+    const Machine::Surroundings surroundings{std::bind_front(&Pool::carry, this),
+                                             std::bind_front(&History::observe, &history),
+                                             std::bind_front(&Pool::check_log, this)};
+    for (const Hardware& each : hardware) {
+        machines.push_back(std::make_unique<Machine>(world, machines.size(), each, surroundings));
+        machines.back()->sandboxes().on_runs = std::bind_front(&Pool::check_fence, this);
     }
     Machine& founder = *machines.front();
     founder.start();
     founder.node().found();
-    token_ = gossip::parse_token(call(founder, api::Invite{}).token);
+    token_ = gossip::parse_token(call(founder, api::Invite{.expires = 300 * 86'400}).token);
 
     world.every(500ms, [this] {
         for (const auto& each : machines) {
@@ -33,33 +32,52 @@ Pool::Pool(World& outside, const std::vector<std::int64_t>& cpus, std::size_t at
 // What is still due holds on to parts of the machines.
 Pool::~Pool() { world.end(); }
 
-Machine& Pool::machine(NodeId id) { return **std::ranges::find(machines, id, &Machine::id); }
-
-void Pool::carry(NodeId from, NodeId to, std::string message) {
+void Pool::carry(Machine& from, NodeId to, const std::string& address, std::string message) {
     world.add_to_fingerprint(message);
-    network.carry(
-        from, to,
-        [&receiver = machine(to), from, bytes = std::make_shared<const std::string>(std::move(message))] {
-            receiver.receive(from, bytes);
-        });
+    Machine* const receiver = find_machine(machines, to);
+    if (receiver == nullptr || !receiver->up() || receiver->address() != address) return;
+    network.carry(from.id(), to, [receiver, to, from = from.id(), message = std::move(message)] {
+        if (receiver->id() == to) receiver->receive(from, message);
+    });
+}
+
+void Pool::check_log(Machine& machine, const std::string& line) {
+    world.note(machine.name(), line);
+    const auto says = [&](const char* words) { return line.find(words) != std::string::npos; };
+    const bool finds_harm = says("damaged") || says("is missing");
+    world.require(!says("refused a message") && (!finds_harm || history.pins.any_harmed()), "{} logged: {}",
+                  machine.name(), line);
+}
+
+// Epochs know nothing of each other's leases, and two that compete even share their attempts' numbers.
+void Pool::check_fence(store::JobId job) {
+    if (history.epochs() > 2) return;
+    std::map<std::uint32_t, store::AttemptId> by_epoch;
+    for (const auto& each : machines) {
+        for (const store::AttemptId id : each->sandboxes().running(job)) {
+            const auto [first, alone] = by_epoch.try_emplace(id.number / store::attempts_before(1), id);
+            world.require(alone, "{} and {} run at once, though they are fenced",
+                          Program::label(first->second), Program::label(id));
+        }
+    }
 }
 
 void Pool::ask_to_join(Machine& newcomer) {
     Machine& member = any();
-    const auto on_reply = [this, &newcomer](const std::string& bytes) {
+    const auto on_reply = [this, &newcomer, id = newcomer.id()](const std::string& bytes) {
         const auto reply = decode<node::JoinReply>(bytes);
         if (reply.refusal) return world.note(newcomer.name(), "cannot join: " + reply.refusal->message);
+        if (newcomer.id() != id) return;
         newcomer.post(1ms, [&newcomer, roster = reply.welcome.roster] { newcomer.node().join(roster); });
     };
     const std::string request = encode(node::JoinRequest{.pool = token_.pool,
                                                          .secret = token_.secret,
                                                          .name = newcomer.name(),
                                                          .address = newcomer.address()});
-    network.carry(newcomer.id(), member.id(), [&member, &newcomer, request, on_reply] {
+    network.carry(newcomer.id(), member.id(), [&member, key = newcomer.key(), request, on_reply] {
         if (!member.serving()) return;
-        member.post(0ms, [&member, &newcomer, request, on_reply] {
-            member.node().on_stranger(newcomer.key(), request, on_reply);
-        });
+        member.post(0ms,
+                    [&member, key, request, on_reply] { member.node().on_stranger(key, request, on_reply); });
     });
 }
 
@@ -67,36 +85,68 @@ Machine* Pool::coordinator() {
     Machine* latest = nullptr;
     for (const auto& each : machines) {
         if (!each->up() || !each->node().replica().leading()) continue;
+        if (each->node().view().roster().epoch != history.epoch()) continue;
         if (latest == nullptr || each->node().replica().term() > latest->node().replica().term())
             latest = each.get();
     }
     return latest;
 }
 
+void Pool::remove_the_dead() {
+    Machine* const leader = coordinator();
+    if (leader == nullptr) return;
+    for (const auto& [id, member] : leader->node().view().roster().members) {
+        const Machine* const owner = find_machine(machines, id);
+        if (owner != nullptr && !owner->scrapped()) continue;
+        // A wiped machine that is about to take the name back must not be removed in its place.
+        const auto heir = std::ranges::find(machines, member.name, &Machine::name);
+        if (owner == nullptr && heir != machines.end()) continue;
+        leader->ask(api::RemoveNode{member.name}, [this](const auto& reply) {
+            world.note("admin", reply ? "removed a member" : reply.error().message);
+        });
+    }
+}
+
+std::vector<Machine*> Pool::living() {
+    std::vector<Machine*> found;
+    for (const auto& each : machines) {
+        if (!each->scrapped()) found.push_back(each.get());
+    }
+    return found;
+}
+
+std::vector<Machine*> Pool::members() {
+    std::vector<Machine*> found = living();
+    const store::Roster& roster = *coordinator()->roster();
+    std::erase_if(found, [&](const Machine* each) { return !roster.members.contains(each->id()); });
+    return found;
+}
+
 std::string Pool::unsettled() {
     Machine* const leader = coordinator();
     if (leader == nullptr) return "there is no coordinator";
     const store::Config& config = leader->node().replica().config();
-    const std::size_t voters = std::min(node::max_voters, (machines.size() - 1) | 1U);
-    if (config.voters.size() != voters ||
-        config.learners.size() != std::min(node::max_standbys, machines.size() - voters))
-        return fmt::format("there are {} voters and {} standbys", config.voters.size(),
-                           config.learners.size());
-
-    for (const auto& each : machines) {
-        if (!each->serving()) return each->name() + " is not in the pool";
+    const store::Roster& roster = leader->node().view().roster();
+    for (const auto& [id, member] : roster.members) {
+        const Machine* const owner = find_machine(machines, id);
+        if (owner == nullptr || owner->scrapped()) return member.name + " is dead, but still a member";
+        if (owner->name() != member.name || owner->address() != member.contact.address)
+            return owner->name() + " is listed under an old name or address";
+    }
+    for (Machine* each : living()) {
+        if (!each->serving() || !roster.members.contains(each->id()))
+            return each->name() + " is not in the pool";
         const node::View& view = each->node().view();
-        if (view.coordinator() != leader->id() ||
-            view.roster().version != leader->node().view().roster().version)
+        if (view.coordinator() != leader->id() || roster.newer_than(view.roster()))
             return each->name() + " has an old coordinator or roster";
+        if (each->node().replica().in_doubt()) return each->name() + " is still in doubt";
         if (config.contains(each->id()) && each->node().replica().applied() != history.applied())
             return each->name() + " lags behind the log";
-        for (const auto& other : machines) {
-            if (!view.staying(other->id()))
-                return fmt::format("{} does not count on {}", each->name(), other->name());
+        for (const auto& [id, member] : roster.members) {
+            if (!view.staying(id)) return fmt::format("{} does not count on {}", each->name(), member.name);
         }
     }
-    return "";
+    return wrong_voters(config, living());
 }
 
 void Pool::await(const std::function<std::string()>& pending, Millis limit) {

@@ -8,17 +8,22 @@ namespace grid::sim {
 // Machines on a network. The first founds the pool; each of the others joins it when it is first started.
 class Pool {
 public:
-    // One machine for each number of cores. Returns with the first `at_once` in the pool.
-    Pool(World& world, const std::vector<std::int64_t>& cpus, std::size_t at_once = SIZE_MAX);
+    // Returns with the first `at_once` in the pool.
+    Pool(World& world, const std::vector<Hardware>& hardware, std::size_t at_once = SIZE_MAX);
     ~Pool();
 
     Machine& operator[](std::size_t index) { return *machines.at(index); }
     Machine& any() { return (*this)[world.below(machines.size())]; }
-    Machine& machine(NodeId id);
-    // Null if none leads.
+    Machine& machine(NodeId id) { return *find_machine(machines, id); }
+    std::vector<Machine*> living();   // not scrapped
+    std::vector<Machine*> members();  // of those, the ones in the coordinator's roster
+    // Null if none leads in the latest epoch.
     Machine* coordinator();
-    // Empty once every machine is up and known to be, and the voters are as many as they should be.
+    // Empty once every machine that is not scrapped is up and known to be, the pool has no other member, and
+    // the voters are those that they should be.
     std::string unsettled();
+    // As an administrator would, removes members whose machine was scrapped, or wiped and not replaced.
+    void remove_the_dead();
 
     // Runs the world until `pending` has nothing to say. Throws what it says after `limit`.
     void await(const std::function<std::string()>& pending, Millis limit = 5min);
@@ -34,11 +39,13 @@ public:
 
     World& world;
     Network network;
+    Machines machines;
     History history;
-    std::vector<std::unique_ptr<Machine>> machines;
 
 private:
-    void carry(NodeId from, NodeId to, std::string message);
+    void carry(Machine& from, NodeId to, const std::string& address, std::string message);
+    void check_log(Machine& machine, const std::string& line);
+    void check_fence(store::JobId job);
     void ask_to_join(Machine& newcomer);
 
     gossip::Token token_;

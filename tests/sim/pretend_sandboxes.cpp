@@ -23,6 +23,7 @@ std::map<std::string, std::optional<launcher::Exit>> PretendSandboxes::inherited
 
 void PretendSandboxes::prepare(const node::Setup& setup) {
     const std::string& name = setup.launch.name;
+    if (disk_.full && world_.chance(50)) throw Error{"the pretend disk is full", "", "system"};
     world_.require(setup.inputs.files.size() == Program::from(setup.launch.argv).inputs,
                    "{} lacks some of its inputs", name);
     for (const store::File& file : setup.inputs.files) {
@@ -33,39 +34,89 @@ void PretendSandboxes::prepare(const node::Setup& setup) {
     folders_.insert(name);
 }
 
-void PretendSandboxes::start(const node::Setup& setup) {
+void PretendSandboxes::start(const node::Setup& setup, std::optional<Millis> run_until) {
     const std::string& name = setup.launch.name;
     world_.require(folders_.contains(name) && !jobs_.contains(name), "{} starts twice, or with no folder",
                    name);
-    const Program program = Program::from(setup.launch.argv);
-    jobs_[name] = std::make_shared<Job>(Job{program, std::stol(setup.launch.environment.at("GRID_CPUS"))});
-
-    std::int64_t busy = 0;
-    for (const auto& job : jobs_) busy += job.second->exit ? 0 : job.second->cpus;
-    world_.require(busy <= cpus_, "with {}, {} uses {} of its {} cores", name, machine_, busy, cpus_);
+    const auto granted = [&](const char* variable) {
+        return std::stol(setup.launch.environment.at(variable));
+    };
+    const auto job = jobs_[name] =
+        std::make_shared<Job>(Job{*node::attempt_named(name), Program::from(setup.launch.argv),
+                                  granted("GRID_CPUS"), granted("GRID_MEMORY_MB"), run_until});
+    check_room(name);
 
     world_.note(machine_, "starts " + name);
-    const store::AttemptId id = *node::attempt_named(name);
-    if (program.cannot_start(id)) return end(name, 1ms, {.failure = "the pretend program cannot start"});
+    if (frozen(*job)) return end(job, 1ms, {.failure = "its lease ran out", .machine_fault = true});
+    if (job->program.cannot_start(job->id))
+        return end(job, 1ms, {.failure = "the pretend program cannot start"});
+    on_runs(job->id.job);
     tell_node_(launcher::Started{name});
-    const Millis run_time = world_.between(program.run_time / 2, program.run_time);
-    end(name, run_time, {.code = Program::exit_code(id.job), .wall_time = run_time});
+    const Millis run_time = world_.between(job->program.run_time / 2, job->program.run_time);
+    end(job, run_time, {.code = Program::exit_code(job->id.job), .wall_time = run_time});
+}
+
+void PretendSandboxes::check_room(const std::string& name) const {
+    std::int64_t cpus = 0, memory_mb = 0;
+    for (const auto& [other, job] : jobs_) {
+        if (!job->exit) cpus += job->cpus, memory_mb += job->memory_mb;
+    }
+    world_.require(cpus <= hardware_.cpus && memory_mb <= hardware_.memory_mb,
+                   "with {}, {} is over-committed: {} of {} cores, {} of {} MiB", name, machine_, cpus,
+                   hardware_.cpus, memory_mb, hardware_.memory_mb);
+}
+
+void PretendSandboxes::extend(const std::string& name, Millis run_until) {
+    if (!jobs_.contains(name)) return;
+    Job& job = *jobs_.at(name);
+    if (job.exit || job.killed || !job.run_until) return;
+    const Millis frozen_for = clock_() - *job.run_until;
+    job.run_until = std::max(*job.run_until, run_until);
+    if (frozen_for < 0ms || frozen(job)) return;
+    world_.fault(machine_, "THAWS", name);
+    on_runs(job.id.job);
+    tell_node_(launcher::Thawed{name, frozen_for});
+}
+
+void PretendSandboxes::suspend(Millis duration) {
+    suspended_until_ = world_.now() + duration;
+    world_.after(duration, [this] {
+        for (const auto& job : jobs_) on_runs(job.second->id.job);
+    });
+}
+
+std::vector<store::AttemptId> PretendSandboxes::running(store::JobId job) const {
+    std::vector<store::AttemptId> attempts;
+    for (const auto& [name, each] : jobs_) {
+        if (each->id.job == job && each->program.fenced && !each->exit && !frozen(*each) &&
+            world_.now() >= suspended_until_)
+            attempts.push_back(each->id);
+    }
+    return attempts;
 }
 
 void PretendSandboxes::kill(const std::string& name) {
     if (!jobs_.contains(name) || jobs_.at(name)->exit) return;
     jobs_.at(name)->killed = true;
-    end(name, world_.between(1ms, world_.one_of<Millis>({10ms, 5s})), {.signal = 9});
+    end(jobs_.at(name), world_.between(1ms, world_.one_of<Millis>({10ms, 5s})), {.signal = 9});
 }
 
-void PretendSandboxes::end(const std::string& name, Millis delay, const launcher::Exit& exit) {
-    world_.after(delay, [this, name, exit, job = jobs_.at(name)] {
+void PretendSandboxes::end(const std::shared_ptr<Job>& job, Millis delay, const launcher::Exit& exit) {
+    world_.after(delay, [this, job, exit] {
         if (job->exit) return;
+        if (world_.now() < suspended_until_ || (frozen(*job) && exit.wall_time > 0ms))
+            return end(job, world_.between(1ms, 2s), exit);
         job->exit = exit;
         job->exit->killed = job->killed;
+        job->exit->disk_full = disk_.full && exit.wall_time > 0ms && world_.chance(30);
+        const std::string name = node::name_of(job->id);
         world_.note(machine_, "ends " + name);
         tell_node_(launcher::Exited{name, *job->exit});
     });
+}
+
+node::DiskUse PretendSandboxes::measure(const std::string& /*name*/) {
+    return {.folder = mib, .available = disk_.full ? 0 : 50 * gib, .capacity = 100 * gib};
 }
 
 void PretendSandboxes::forget(const std::string& name) {
@@ -74,10 +125,11 @@ void PretendSandboxes::forget(const std::string& name) {
 
 node::Findings PretendSandboxes::collect(const node::Setup& setup, store::ManifestWriter& result) {
     const std::string& name = setup.launch.name;
+    if (!folders_.contains(name)) throw Error{"the pretend job's folder is gone", "", "system"};
     const Job& job = *jobs_.at(name);
-    world_.require(folders_.contains(name) && job.exit && job.exit->failure.empty() && !job.killed,
+    world_.require(job.exit && job.exit->failure.empty() && !job.killed && !job.exit->disk_full,
                    "{} is collected, but did not run to its end", name);
-    const store::AttemptId id = *node::attempt_named(name);
+    const store::AttemptId id = job.id;
     add_file(result, std::string(store::result_stdout), job.program.printed(id));
     add_file(result, std::string(store::result_stderr), "");
     for (const auto& [path, content] : job.program.written(id))
@@ -98,6 +150,7 @@ void PretendSandboxes::shut_down() {
 
 // Nothing flushes a job's files, so even one that had ended has no result afterwards.
 void PretendSandboxes::lose_power() {
+    suspended_until_ = {};
     for (const auto& job : jobs_) job.second->exit = lost();
     std::erase_if(jobs_, [&](const auto& /*job*/) { return world_.chance(30); });
 }

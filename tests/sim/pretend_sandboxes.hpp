@@ -8,49 +8,76 @@
 
 namespace grid::sim {
 
+struct Hardware {
+    Hardware(std::int64_t cores, std::string room = "") : cpus(cores), zone(std::move(room)) {}
+
+    std::int64_t cpus;
+    std::string zone;
+    std::int64_t memory_mb = 12'000;
+    bool desktop = false;
+};
+
 // A launcher and the attempts' folders. Jobs outlive the node, but not a power cut.
 class PretendSandboxes final : public node::Sandboxes {
 public:
-    PretendSandboxes(World& world, std::string machine, std::int64_t cpus, BlobDisk& blobs,
-                     std::function<void(launcher::Event)> tell_node)
+    PretendSandboxes(World& world, const std::string& machine, const Hardware& hardware, BlobDisk& disk,
+                     std::function<Millis()> clock, std::function<void(launcher::Event)> tell_node)
         : world_(world),
-          machine_(std::move(machine)),
-          cpus_(cpus),
-          blobs_(blobs),
+          machine_(machine),
+          hardware_(hardware),
+          disk_(disk),
+          blobs_(disk),
+          clock_(std::move(clock)),
           tell_node_(std::move(tell_node)) {}
 
     std::map<std::string, std::optional<launcher::Exit>> inherited() override;
     bool has_program(const std::string& /*path*/) override { return true; }
-    void start(const node::Setup& setup) override;
+    bool can_freeze() override { return true; }
+    void start(const node::Setup& setup, std::optional<Millis> run_until) override;
+    void extend(const std::string& name, Millis run_until) override;
     void kill(const std::string& name) override;
     void forget(const std::string& name) override;
     void prepare(const node::Setup& setup) override;
     node::Findings collect(const node::Setup& setup, store::ManifestWriter& result) override;
     std::string read_log(const std::string& name, bool errors, std::uint64_t offset,
                          std::size_t count) override;
+    node::DiskUse measure(const std::string& name) override;
     void remove(const std::string& name) override { folders_.erase(name); }
 
     void shut_down();
     void lose_power();
+    void wipe() { jobs_.clear(), folders_.clear(); }
+    void suspend(Millis duration);
     bool empty() const { return jobs_.empty() && folders_.empty(); }
+    // If that job is fenced: the attempts whose processes are running at this moment.
+    std::vector<store::AttemptId> running(store::JobId job) const;
+
+    std::function<void(store::JobId)> on_runs;  // it has started, thawed or woken
 
 private:
     struct Job {
+        store::AttemptId id;
         Program program;
-        std::int64_t cpus = 0;
+        std::int64_t cpus = 0, memory_mb = 0;
+        std::optional<Millis> run_until;
         bool killed = false;
         std::optional<launcher::Exit> exit;
     };
 
-    void end(const std::string& name, Millis delay, const launcher::Exit& exit);
+    bool frozen(const Job& job) const { return job.run_until && clock_() >= *job.run_until; }
+    void check_room(const std::string& name) const;
+    void end(const std::shared_ptr<Job>& job, Millis delay, const launcher::Exit& exit);
 
     World& world_;
-    std::string machine_;
-    std::int64_t cpus_;
+    const std::string& machine_;
+    const Hardware& hardware_;
+    BlobDisk& disk_;
     MemoryBlobFiles blobs_;
+    std::function<Millis()> clock_;
     std::function<void(launcher::Event)> tell_node_;
     std::map<std::string, std::shared_ptr<Job>> jobs_;
     std::set<std::string> folders_;
+    Millis suspended_until_{};
 };
 
 }  // namespace grid::sim

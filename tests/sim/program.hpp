@@ -8,12 +8,9 @@ namespace grid::sim {
 
 // Different for each label, and in each chunk.
 inline std::string content_of(const std::string& label, std::size_t bytes) {
-    std::string content;
-    while (content.size() < bytes) {
-        content += fmt::format("{} at {}", label, content.size());
-        content.resize(content.size() + 1000, '.');
-    }
-    content.resize(bytes);
+    std::string content(bytes, '.');
+    for (std::size_t at = 0; at < bytes; at += 64 * kib)
+        fmt::format_to_n(&content[at], bytes - at, "{} at {}", label, at);
     return content;
 }
 
@@ -26,17 +23,18 @@ struct Program {
     std::size_t output_bytes = 20;
     bool collides = false;  // every job of the batch gives its outputs the same names
     bool stumbles = false;  // some first attempts cannot start or leave out an output, and so are held
+    bool fenced = false;    // it must never run on two machines at once
 
     std::vector<std::string> argv() const {
-        return split_list(fmt::format("/bin/pretend {} {} {} {} {} {:d} {:d}", run_time.count(), inputs,
-                                      stdout_bytes, outputs, output_bytes, collides, stumbles),
+        return split_list(fmt::format("/bin/pretend {} {} {} {} {} {:d} {:d} {:d}", run_time.count(), inputs,
+                                      stdout_bytes, outputs, output_bytes, collides, stumbles, fenced),
                           " ");
     }
 
     static Program from(const std::vector<std::string>& argv) {
         const auto number = [&](std::size_t index) { return std::stoul(argv.at(index)); };
-        return {Millis(number(1)), number(2),      number(3),     number(4),
-                number(5),         number(6) != 0, number(7) != 0};
+        return {Millis(number(1)), number(2),      number(3),      number(4),
+                number(5),         number(6) != 0, number(7) != 0, number(8) != 0};
     }
 
     static std::string label(store::AttemptId id) { return fmt::format("{}#{}", id.job.text(), id.number); }

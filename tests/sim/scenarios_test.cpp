@@ -1,53 +1,11 @@
 // Stories that random faults, which all mend soon, seldom tell.
 
-#include "tests/sim/users.hpp"
+#include "tests/sim/story.hpp"
 #include "tests/support/catch.hpp"
 
 namespace grid::sim {
-namespace {
 
 using store::EventKind;
-
-constexpr Millis for_good = 24h;
-
-// The first machine coordinates.
-struct Story {
-    explicit Story(const std::vector<std::int64_t>& cpus, std::uint64_t seed = 1)
-        : world(seed), pool(world, cpus) {
-        pool.await([this] { return pool.unsettled(); });
-    }
-
-    store::BatchId submit(Machine& home, const Submission& submission) {
-        pool.call(home, submission.upload());
-        return pool.call(home, submission.submit()).cluster;
-    }
-
-    api::Wait::Reply wait(Machine& machine, store::BatchId batch) {
-        return pool.call(machine, api::Wait{{std::to_string(batch)}, 120});
-    }
-
-    void await_start(store::BatchId batch) {
-        pool.await(
-            [&] { return pool.history.count(batch, EventKind::started) > 0 ? "" : "nothing has started"; });
-    }
-
-    store::Queue queue() { return store::Queue(pool.coordinator()->node().replica().state()); }
-
-    // Returns the machines that stay up.
-    std::vector<Machine*> crash(const std::vector<NodeId>& victims) {
-        std::vector<Machine*> survivors;
-        for (const auto& machine : pool.machines)
-            std::ranges::count(victims, machine->id()) > 0 ? machine->crash()
-                                                           : survivors.push_back(machine.get());
-        world.run_for(20s);
-        return survivors;
-    }
-
-    World world;
-    Pool pool;
-};
-
-}  // namespace
 
 TEST_CASE("a batch whose inputs are all on machines that are down waits for one, and lets others by") {
     Story story({1, 1, 1, 1, 1});
@@ -113,12 +71,12 @@ TEST_CASE("a result outlasts its worker while the home is away") {
     pool[3].cut_power();
     pool[4].start();
     CHECK(story.wait(pool[4], batch).succeeded == 1);
-    Delivery{story.world, submission, batch, pool.history.of(batch), pool[4].folders()}.check_files();
+    story.delivery(submission, batch, pool[4]).check_files();
     CHECK_NOTHROW(story.world.run_for(0ms));
 }
 
 TEST_CASE("the pool goes on without a coordinator that has left for good") {
-    Story story(std::vector<std::int64_t>(GENERATE(2, 3, 4, 6), 1));
+    Story story(std::vector<Hardware>(GENERATE(2, 3, 4, 6), 1));
     Pool& pool = story.pool;
     const auto batch = story.submit(pool[1], {.count = 4, .program{.run_time = 10s}});
     story.await_start(batch);
@@ -135,8 +93,7 @@ TEST_CASE("every job of a large batch gets its entries in the user log") {
     CHECK(story.pool.call(home, api::Hold{{.all = true}}).changed == 2500);
     CHECK(story.pool.call(home, api::Remove{{.all = true}}).changed == 2500);
     CHECK(story.wait(home, batch).removed == 2500);
-    CHECK(Delivery{story.world, submission, batch, story.pool.history.of(batch), home.folders()}
-              .check_user_log());
+    CHECK(story.delivery(submission, batch, home).check_user_log());
 }
 
 TEST_CASE("a coordinator that was suspended does not blame its workers for the silence") {
@@ -165,6 +122,21 @@ TEST_CASE("jobs move away from a worker that reports but does not hear its order
             pool.network.cut(pool[0].id(), machine->id(), for_good);
     }
     CHECK(story.wait(pool[0], story.submit(pool[0], {.count = 4})).succeeded == 4);
+}
+
+TEST_CASE("a fenced job that is held and released waits for its lease, even under a new coordinator") {
+    Story story({0, 0, 0, 1, 1});
+    Pool& pool = story.pool;
+    const auto batch = story.submit(pool[1], {.program{.run_time = 100s, .fenced = true}});
+    story.await_start(batch);
+    pool.machine(story.queue().latest({batch, 0})->placements.front().node).crash();
+    const bool held_first = GENERATE(true, false);
+    if (held_first) pool.call(pool[1], api::Hold{{.all = true}});
+    pool[0].crash();
+    if (!held_first) pool.call(pool[1], api::Hold{{.all = true}});
+    pool.call(pool[1], api::Release{{.all = true}});
+    story.world.run_for(1min);
+    CHECK(pool.history.count(batch, EventKind::started) == 2);
 }
 
 TEST_CASE("a restarted node starts nothing on the cores of a job that it has yet to stop") {
@@ -208,8 +180,7 @@ TEST_CASE("a delivered batch does not depend on another batch to flush the user 
     story.wait(home, batch);
 
     home.cut_power();
-    CHECK(
-        Delivery{story.world, second, batch, story.pool.history.of(batch), home.folders()}.check_user_log());
+    CHECK(story.delivery(second, batch, home).check_user_log());
 }
 
 }  // namespace grid::sim

@@ -1,108 +1,68 @@
-// Whole pools, used and abused at random. GRID_SIM_SEED picks one seed, and GRID_SIM_TRACE tells its story.
+// Whole pools, used and abused at random. seeds.hpp says how to choose the seeds, and GRID_SIM_TRACE tells
+// their stories.
 
-#include "store/records.hpp"
+#include "tests/sim/storm.hpp"
+
 #include "tests/sim/faults.hpp"
+#include "tests/sim/losses.hpp"
+#include "tests/sim/seeds.hpp"
 #include "tests/sim/users.hpp"
-#include "tests/support/catch.hpp"
 
 namespace grid::sim {
 namespace {
 
 constexpr Millis storm_time = 60s;
+constexpr const char* storms = "pools weather storms";
 
-// The first can run every job; others may be too small, or only submit.
-std::vector<std::int64_t> random_machines(World& world, std::size_t count) {
-    std::vector<std::int64_t> cpus{2};
-    while (cpus.size() < count) cpus.push_back(world.one_of({0, 1, 2, 4}));
-    return cpus;
-}
-
-void scatter(World& world, std::uint64_t times, const std::function<void()>& action) {
-    for (; times > 0; --times) world.after(world.between(0ms, storm_time), action);
-}
-
-// Results that have no folder to go to stay for good.
-bool holds_unfetched_result(std::string_view key, const store::Queue& queue) {
-    const store::JobId job{store::key_number(key, 0), static_cast<store::Proc>(store::key_number(key, 1))};
-    const auto attempt = queue.attempt({job, static_cast<std::uint32_t>(store::key_number(key, 2))});
-    return attempt && attempt->phase == store::Phase::finished && !queue.batch(job.batch)->delivers;
-}
-
-std::string leftovers(Machine& machine, const store::Queue& queue) {
-    if (!machine.up()) return "its node";
-    if (!machine.sandboxes().empty()) return "an attempt's folder";
-    if (machine.unanswered() > 0) return "an unanswered request";
-    std::string found;
-    using node::LocalKey;
-    for (const LocalKey kind : {LocalKey::hold, LocalKey::submission, LocalKey::journal, LocalKey::claim}) {
-        machine.database().scan(store::key(kind), {}, [&](std::string_view key, std::string_view /*value*/) {
-            if (kind == LocalKey::hold && holds_unfetched_result(key, queue)) return true;
-            found =
-                fmt::format("a record '{}' of batch {}", static_cast<char>(kind), store::key_number(key, 0));
-            return false;
-        });
-    }
-    return found;
-}
-
-void await_tidiness(Pool& pool) {
-    for (const auto& machine : pool.machines) machine->skip_wall_clock(store::Queue::logs_kept_for + 24h);
-    pool.await([&]() -> std::string {
-        if (std::string problem = pool.unsettled(); !problem.empty()) return problem;
-        const store::Queue queue(pool.coordinator()->node().replica().state());
-        for (const auto& machine : pool.machines) {
-            if (const std::string left = leftovers(*machine, queue); !left.empty())
-                return fmt::format("{} still has {}", machine->name(), left);
-        }
-        return "";
-    });
-}
-
-// Returns a fingerprint of all that happened.
-std::uint64_t weather_storm(std::uint64_t seed) {
-    World world(seed);
-    const std::size_t size = 1 + seed % 7;
-    const std::vector<std::int64_t> cpus = random_machines(world, size);
-    Pool pool(world, cpus, size - world.below(std::min<std::size_t>(size, 3)));
+void weather_storm(World& world) {
+    const std::size_t size = 1 + world.seed % 7;
+    Pool pool(world, random_hardware(world, size), size - world.below(std::min<std::size_t>(size, 3)));
     pool.call(pool[0], api::Config{{{"lease", world.one_of({"3s", "8s", "30s"})}}});
     Users users(pool);
     Faults faults(pool);
+    Losses losses(pool);
 
-    pool.network.weather =
-        world.one_of<Network::Weather>({{}, {1, 1, 2, 300ms}, {5, 5, 5, 3s}, {15, 2, 1, 10s}});
-    for (const auto& machine : pool.machines) scatter(world, 1, [&machine] { machine->start(); });
-    scatter(world, 10, [&] { users.submit_something(); });
-    scatter(world, 80, [&] { users.meddle(); });
-    scatter(world, world.one_of({3, 10, 25}), [&] { faults.strike(); });
-    scatter(world, world.one_of({0, 5, 15}), [&] { faults.pounce(); });
+    pool.network.weather = random_weather(world);
+    for (const auto& machine : pool.machines) scatter(world, 1, storm_time, [&machine] { machine->start(); });
+    scatter(world, 8, storm_time, [&] { users.submit_something(); });
+    scatter(world, 60, storm_time, [&] { users.meddle(); });
+    scatter(world, world.one_of({3, 10, 25}), storm_time, [&] { faults.strike(); });
+    scatter(world, world.one_of({0, 5, 15}), storm_time, [&] { faults.pounce(); });
+    scatter(world, world.one_of({0, 3, 8}), storm_time, [&] { losses.strike(); });
     world.run_for(storm_time);
 
+    losses.cease();
     faults.cease();
     pool.await([&] { return pool.unsettled(); });
     users.see_through();
     await_tidiness(pool);
-    return world.fingerprint();
 }
 
-void weather_storms(std::uint64_t first, std::uint64_t count) {
-    if (const char* chosen = std::getenv("GRID_SIM_SEED")) first = std::stoull(chosen), count = 1;
-    for (std::uint64_t seed = first; seed < first + count; ++seed) {
-        INFO("to replay: GRID_SIM_SEED=" << seed
-                                         << " GRID_SIM_TRACE=1 build/sim_test 'pools weather storms'");
-        CHECK_NOTHROW(weather_storm(seed));
-    }
+std::uint64_t fingerprint_of(std::uint64_t seed) {
+    World world(seed);
+    weather_storm(world);
+    return world.fingerprint();
 }
 
 }  // namespace
 
-TEST_CASE("pools weather storms") { weather_storms(0, 56); }
+TEST_CASE("pools weather storms") {
+    auto faults = for_each_seed(storms, 0, 250, weather_storm);
+    if (std::getenv("GRID_SIM_SEED") != nullptr || std::getenv("GRID_SIM_COUNT") != nullptr) return;
+    // These wait for a moment when they are fair, which must not be so rare that they are never tried.
+    for (const char* kind : {"IS WIPED", "LOSES FLUSHED WRITES", "HAS A DAMAGED DATABASE",
+                             "HAS CORRUPT BLOBS", "CHANGES ADDRESS", "THAWS"}) {
+        CAPTURE(kind);
+        CHECK(faults[kind] >= 10);
+    }
+}
 
-TEST_CASE("pools weather thousands of storms", "[.long]") { weather_storms(56, 2000); }
+TEST_CASE("pools weather thousands of storms", "[.long]") { for_each_seed(storms, 0, 10'000, weather_storm); }
 
 TEST_CASE("a seed replays exactly") {
-    const std::uint64_t first = weather_storm(4);
-    CHECK(weather_storm(4) == first);
-    CHECK(weather_storm(11) != first);
+    const std::uint64_t first = fingerprint_of(4);
+    CHECK(fingerprint_of(4) == first);
+    CHECK(fingerprint_of(11) != first);
 }
 
 }  // namespace grid::sim

@@ -13,11 +13,17 @@ std::vector<std::string> input_names(const Submission& submission) {
     return names;
 }
 
+job::Attributes attributes_of(const Submission& submission) {
+    job::Attributes attributes = submission.attributes;
+    if (submission.program.fenced) attributes["FreezeWhenCutOff"] = "true";
+    return attributes;
+}
+
 job::Batch batch_of(const Submission& submission) {
     const job::Batch one = job::batch_of({.argv = submission.program.argv(),
                                           .folder = submission.folder(),
                                           .inputs = input_names(submission),
-                                          .attributes = submission.attributes});
+                                          .attributes = attributes_of(submission)});
     job::Attributes job = one.shared;
     job["UserLog"] = classad::quote(submission.user_log());
     job::BatchBuilder builder;
@@ -28,7 +34,57 @@ job::Batch batch_of(const Submission& submission) {
     return builder.finish();
 }
 
+constexpr std::size_t inline_size = 30, blob_size = 6 * kib, two_chunks = store::chunk_bytes + 100;
+// Too much for one proposal.
+constexpr std::size_t staged_size = 300 * kib;
+// Their names alone make a manifest too long for the log.
+constexpr std::size_t many_files = 300;
+
 }  // namespace
+
+Submission random_submission(World& world) {
+    Submission wish{.delivers = world.chance(75), .shares_log = world.chance(40)};
+    wish.count = world.one_of<job::Proc>({1, 2, 5, 12});
+    wish.input_bytes = world.one_of({inline_size, blob_size});
+    wish.program = {.run_time = world.one_of<Millis>({20ms, 500ms, 3s, 12s}),
+                    .inputs = world.below(3),
+                    .stdout_bytes = world.one_of({inline_size, blob_size}),
+                    .outputs = world.below(3),
+                    .output_bytes = world.one_of({inline_size, blob_size}),
+                    .collides = world.chance(40),
+                    .stumbles = world.chance(20),
+                    .fenced = world.chance(25)};
+    wish.attributes["RequestCpus"] = world.one_of({"1", "1", "2"});
+    wish.attributes["RequestMemory"] = world.one_of({"100", "100", "5000"});
+
+    // Costly traits are rare, so that a seed stays quick.
+    switch (world.below(60)) {
+        case 0: wish.input_bytes = two_chunks; break;
+        case 1: wish.program.inputs = many_files, wish.input_bytes = 1; break;
+        case 2: wish.count = 2, wish.program.output_bytes = two_chunks; break;
+        case 3: wish.count = 1, wish.program.stdout_bytes = two_chunks; break;
+        case 4: wish.count = 2, wish.program.outputs = many_files, wish.program.output_bytes = 10; break;
+        case 5:
+        case 6: wish.count = 60, wish.program = {.run_time = 20ms}; break;  // workers hold these ahead
+        case 7:
+        case 8:
+        case 9: wish.count = 2, wish.program.run_time = 1min; break;
+        case 10:
+        case 11:
+        case 12: wish.attributes["JobStatus"] = "5"; break;  // on hold
+        case 13:
+            wish.count = 1, wish.attributes["Notes"] = classad::quote(std::string(staged_size, 'x'));
+            break;
+        default: break;
+    }
+    return wish;
+}
+
+std::optional<job::Proc> Submission::proc_of_stdout(const std::string& path) const {
+    const std::string start = folder() + "/out-";
+    if (!path.starts_with(start)) return std::nullopt;
+    return static_cast<job::Proc>(std::stoul(path.substr(start.size())));
+}
 
 std::string Submission::user_log() const {
     return shares_log ? MemoryFolders::shared_log : fmt::format("/home/logs/{}.log", key);
@@ -44,7 +100,8 @@ api::Upload Submission::upload() const {
 
 api::Submit Submission::submit() const {
     if (delivers) return {.key = key, .batch = batch_of(*this), .uploaded = program.inputs};
-    api::Submit request{.key = key, .command = program.argv(), .count = count, .attributes = attributes};
+    api::Submit request{
+        .key = key, .command = program.argv(), .count = count, .attributes = attributes_of(*this)};
     for (const std::string& name : input_names(*this)) request.files[name] = content_of(name, input_bytes);
     return request;
 }

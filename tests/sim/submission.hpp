@@ -2,6 +2,7 @@
 
 #include "node/api/messages.hpp"
 #include "tests/sim/program.hpp"
+#include "tests/sim/world.hpp"
 
 namespace grid::sim {
 
@@ -17,11 +18,14 @@ struct Submission {
 
     std::string folder() const { return "/home/" + key; }
     std::string stdout_path(job::Proc proc) const { return fmt::format("{}/out-{}", folder(), proc); }
+    std::optional<job::Proc> proc_of_stdout(const std::string& path) const;
     std::string user_log() const;
 
     // To be sent in this order.
     api::Upload upload() const;
     api::Submit submit() const;
 };
+
+Submission random_submission(World& world);
 
 }  // namespace grid::sim

@@ -1,60 +1,49 @@
 #include "tests/sim/users.hpp"
 
 namespace grid::sim {
-namespace {
 
 using node::or_fail;
 using store::EventKind;
 
-constexpr std::size_t inline_size = 30, blob_size = 6 * kib, two_chunks = store::chunk_bytes + 100;
-// Too much for one proposal.
-constexpr std::size_t staged_size = 300 * kib;
-// Their names alone make a manifest too long for the log.
-constexpr std::size_t many_files = 300;
-
-Submission random_submission(World& world) {
-    Submission wish{.delivers = world.chance(75), .shares_log = world.chance(40)};
-    wish.count = world.one_of<job::Proc>({1, 2, 5, 12});
-    wish.input_bytes = world.one_of({inline_size, blob_size});
-    wish.program = {.run_time = world.one_of<Millis>({20ms, 500ms, 3s, 12s}),
-                    .inputs = world.below(3),
-                    .stdout_bytes = world.one_of({inline_size, blob_size}),
-                    .outputs = world.below(3),
-                    .output_bytes = world.one_of({inline_size, blob_size}),
-                    .collides = world.chance(40),
-                    .stumbles = world.chance(20)};
-    wish.attributes["RequestCpus"] = world.one_of({"1", "1", "2"});
-
-    // At most one costly trait each, so that a seed stays quick.
-    switch (world.below(20)) {
-        case 0: wish.input_bytes = two_chunks; break;
-        case 1: wish.program.inputs = many_files, wish.input_bytes = 1; break;
-        case 2: wish.count = 2, wish.program.output_bytes = two_chunks; break;
-        case 3: wish.count = 1, wish.program.stdout_bytes = two_chunks; break;
-        case 4: wish.count = 2, wish.program.outputs = many_files, wish.program.output_bytes = 10; break;
-        case 5: wish.count = 60, wish.program = {.run_time = 20ms}; break;  // workers hold these ahead
-        case 6: wish.count = 2, wish.program.run_time = 1min; break;
-        case 7: wish.attributes["JobStatus"] = "5"; break;  // on hold
-        case 8:
-            wish.count = 1, wish.attributes["Notes"] = classad::quote(std::string(staged_size, 'x'));
-            break;
-        default: break;
-    }
-    return wish;
-}
-
-}  // namespace
-
-Users::Users(Pool& pool) : pool_(pool), world_(pool.world) {
-    world_.every(2s, [this] {
-        for (const Batch& batch : batches_) {
-            if (batch.id != 0 && batch.submission.delivers) delivery_of(batch).check_user_log();
-        }
-    });
+Users::Users(Pool& pool, Epochs epochs) : pool_(pool), world_(pool.world), epochs_(epochs) {
+    for (const auto& machine : pool.machines)
+        machine->folders().after_step = std::bind_front(&Users::on_step, this, std::ref(*machine));
 }
 
 Delivery Users::delivery_of(const Batch& batch) {
-    return {world_, batch.submission, batch.id, pool_.history.of(batch.id), batch.home.folders()};
+    return {world_,        batch.submission,     batch.id,
+            pool_.history, batch.home.folders(), batch.home.lapses() > batch.lapses};
+}
+
+bool Users::is_abandoned(const Batch& batch) {
+    const store::BatchRecord* const record = pool_.history.record(batch.id);
+    return batch.home.scrapped() || (record != nullptr && record->home != batch.home.id());
+}
+
+void Users::on_step(Machine& machine, const node::Step& step) {
+    const auto* const append = std::get_if<node::step::Append>(&step);
+    const auto* const rename = std::get_if<node::step::Rename>(&step);
+    if (append == nullptr && rename == nullptr) return;
+    for (Batch& batch : batches_) {
+        if (&batch.home != &machine || batch.id == 0 || !batch.submission.delivers) continue;
+        if (append != nullptr && append->path == batch.submission.user_log())
+            epochs_ == Epochs::one ? void(delivery_of(batch).check_user_log())
+                                   : void(delivery_of(batch).check_ends());
+        if (const auto proc = rename != nullptr ? batch.submission.proc_of_stdout(rename->to) : std::nullopt)
+            check_new_stdout(batch, *proc);
+    }
+}
+
+void Users::check_new_stdout(Batch& batch, store::Proc proc) {
+    const auto id = delivery_of(batch).check_stdout(proc);
+    if (!id) return;
+    const bool is_final = pool_.history.results(batch.submission.key, proc).at(*id).is_final;
+    if (is_final) batch.last_words.try_emplace(proc, *id);
+    const auto last = batch.last_words.find(proc);
+    // A group of results that is delivered again puts an earlier attempt's in place on its way.
+    if (last == batch.last_words.end() || (!is_final && *id < last->second)) return;
+    world_.require(last->second == *id, "the result of {} was delivered over that of {}", Program::label(*id),
+                   Program::label(last->second));
 }
 
 void Users::excuse(const Error& error) {
@@ -68,7 +57,8 @@ void Users::excuse(const Error& error) {
 
 void Users::submit(Submission submission, Machine& home) {
     submission.key = fmt::format("batch-{}", batches_.size());
-    send(batches_.emplace_back(Batch{std::move(submission), home}));
+    if (epochs_ == Epochs::several) submission.shares_log = false;  // its number may not tell its entries
+    send(batches_.emplace_back(Batch{std::move(submission), home, home.lapses()}));
 }
 
 void Users::submit_something() {
@@ -78,6 +68,7 @@ void Users::submit_something() {
 
 void Users::send(Batch& batch) {
     Machine& machine = batch.submission.delivers ? batch.home : pool_.any();
+    if (batch.home.scrapped()) return;
     const auto failed = [this, &batch](const Error& error) {
         excuse(error);
         if (batch.id == 0) world_.after(world_.between(100ms, 3s), [this, &batch] { send(batch); });
@@ -94,8 +85,8 @@ void Users::accepted(Batch& batch, const api::Submit::Reply& reply) {
                 fmt::format("{} of {} is batch {}", batch.submission.key, batch.home.name(), reply.cluster));
     world_.require(batch.id == 0 || batch.id == reply.cluster, "batch {} was queued again", batch.id);
     batch.id = reply.cluster;
-    world_.require(reply.jobs == batch.submission.count &&
-                       reply.jobs == pool_.history.count(batch.id, EventKind::submitted),
+    const bool is_logged = reply.jobs == pool_.history.count(batch.id, EventKind::submitted);
+    world_.require(reply.jobs == batch.submission.count && (is_logged || epochs_ == Epochs::several),
                    "batch {} was accepted, but the log does not have its jobs once", batch.id);
 }
 
@@ -109,16 +100,16 @@ void Users::meddle() {
     const auto shrug = [this](const auto& reply) {
         if (!reply) excuse(reply.error());
     };
-    switch (world_.below(12)) {
+    switch (world_.below(epochs_ == Epochs::one ? 12 : 5)) {
         case 0: return machine.ask(api::Hold{some}, shrug);
         case 1: return machine.ask(api::Release{{.all = true}}, shrug);
         case 2: batch.removal_asked = true; return machine.ask(api::Remove{{{job.text()}}}, shrug);
         case 3: return machine.ask(api::Jobs{}, shrug);
         case 4: return machine.ask(api::History{}, shrug);
-        case 5: return send(batch);
-        case 6: return wait(batch, machine);
-        case 7:
-        case 8: return wait(batch, batch.home);
+        case 5: return wait(batch, machine);
+        case 6:
+        case 7: return wait(batch, batch.home);
+        case 8: return send(batch);
         default: return read_stdout(batch, job, {.id = job.text(), .follow = world_.chance(50)});
     }
 }
@@ -126,23 +117,46 @@ void Users::meddle() {
 void Users::wait(Batch& batch, Machine& machine) {
     const auto answered = [this, &batch, &machine](const api::Wait::Reply& reply) {
         if (reply.held > 0) return;
-        world_.require(reply.succeeded + reply.failed == pool_.history.count(batch.id, EventKind::finished) &&
-                           reply.succeeded + reply.failed + reply.removed == batch.submission.count,
-                       "the wait for batch {} ended with the wrong counts", batch.id);
-        world_.require(reply.removed == 0 || batch.removal_asked, "nobody removed jobs of batch {}",
-                       batch.id);
-        if (&machine != &batch.home) return;
-        batch.awaited = true;
-        if (!batch.submission.delivers) return;
-        world_.require(delivery_of(batch).check_user_log(), "the user log of batch {} lacks events",
-                       batch.id);
-        delivery_of(batch).check_files();
+        world_.require(reply.succeeded + reply.failed + reply.removed == batch.submission.count,
+                       "the wait for batch {} ended before its jobs", batch.id);
+
+        if (epochs_ == Epochs::one) return check_outcome(batch, machine, reply);
+        check_outcome_of_epochs(batch);
     };
-    machine.ask(api::Wait{{std::to_string(batch.id)}, 10},
+    machine.ask(api::Wait{{std::to_string(batch.id)}, 10, world_.chance(20)},
                 or_fail(std::bind_front(&Users::excuse, this), answered));
 }
 
-void Users::read_stdout(const Batch& batch, store::JobId job, api::Logs request) {
+void Users::check_outcome(Batch& batch, Machine& machine, const api::Wait::Reply& reply) {
+    world_.require(reply.succeeded + reply.failed == pool_.history.count(batch.id, EventKind::finished),
+                   "the wait for batch {} ended with the wrong counts", batch.id);
+    world_.require(reply.removed == 0 || batch.removal_asked, "nobody removed jobs of batch {}", batch.id);
+    if (&machine != &batch.home) return;
+    batch.awaited = true;
+    if (!batch.submission.delivers || is_abandoned(batch)) return;
+    world_.require(delivery_of(batch).check_user_log(), "the user log of batch {} lacks events", batch.id);
+    delivery_of(batch).check_files();
+}
+
+// A result whose holders were all lost with the majority is delivered without its files.
+void Users::check_outcome_of_epochs(Batch& batch) {
+    const Delivery delivery = delivery_of(batch);
+    const std::string& key = batch.submission.key;
+    const auto ends = delivery.check_ends();
+    world_.require(ends.size() == batch.submission.count, "the user log of batch {} lacks the ends of jobs",
+                   batch.id);
+    for (const auto& [proc, kind] : ends) {
+        if (kind != EventKind::finished) continue;
+        const auto id = delivery.check_stdout(proc);
+        if (pool_.history.lost_files(key, proc)) continue;
+        world_.require(id && pool_.history.results(key, proc).at(*id).is_final,
+                       "job {}.{} has ended without its output", batch.id, proc);
+        if (id) delivery.check_outputs(*id);
+    }
+    batch.awaited = true;
+}
+
+void Users::read_stdout(Batch& batch, store::JobId job, api::Logs request) {
     const auto answered = [this, &batch, job, request](const api::Logs::Reply& reply) mutable {
         if (reply.data.empty()) return;
         const auto& history = pool_.history.of(job.batch);
@@ -152,33 +166,89 @@ void Users::read_stdout(const Batch& batch, store::JobId job, api::Logs request)
         });
         const std::string all =
             start == history.end() ? "" : batch.submission.program.printed(start->event.attempt_id());
-        world_.require(all.substr(std::min(request.offset, all.size()), reply.data.size()) == reply.data,
+        world_.require(all.compare(std::min(request.offset, all.size()), reply.data.size(), reply.data) == 0,
                        "the output of job {} is not that of its attempt {}", job.text(), reply.attempt);
+        if (!all.empty() && reply.next_offset == all.size())
+            batch.read_whole.insert(start->event.attempt_id());
         request.offset = reply.next_offset;
         request.attempt = reply.attempt;
         if (!reply.end) read_stdout(batch, job, request);
     };
-    pool_.any().ask(request, or_fail(std::bind_front(&Users::excuse, this), answered));
+    // Output that was delivered is kept only as a courtesy.
+    const auto failed = [this, job](const Error& error) {
+        const bool delivered = std::ranges::any_of(pool_.history.of(job.batch), [&](const auto& each) {
+            return each.has_result() && each.event.first == job.proc &&
+                   each.event.number <= pool_.history.record(job.batch)->delivered;
+        });
+        if (error.code != node::files_lost || !delivered || !pool_.history.pins.any_harmed()) excuse(error);
+    };
+    pool_.any().ask(request, or_fail(failed, answered));
+}
+
+std::vector<History::Happening> Users::unread_results(const Batch& batch) {
+    std::vector<History::Happening> unread;
+    if (epochs_ == Epochs::several) return unread;
+    std::ranges::copy_if(pool_.history.of(batch.id), std::back_inserter(unread), [&](const auto& each) {
+        return each.has_result() && each.event.number > pool_.history.record(batch.id)->delivered &&
+               !batch.read_whole.contains(each.event.attempt_id());
+    });
+    return unread;
 }
 
 void Users::see_through() {
-    for (Batch& batch : batches_) batch.awaited = false;
+    for (Batch& batch : batches_) batch.awaited = false, batch.read_whole.clear();
+    const auto is_open = [&](const Batch& batch) {
+        // A new epoch may lack a batch for good, unless it has a home to submit it again.
+        const bool may_be_lost =
+            epochs_ == Epochs::several && (!batch.submission.delivers || batch.home.scrapped());
+        return !may_be_lost && (!batch.awaited || !unread_results(batch).empty());
+    };
     Millis next_try{};
+    const Millis patience_ends = world_.now() + 19min;
     pool_.await(
         [&]() -> std::string {
-            const auto open = std::ranges::find(batches_, false, &Batch::awaited);
+            const auto open = std::ranges::find_if(batches_, is_open);
             if (open == batches_.end()) return "";
             if (world_.now() >= next_try) {
-                next_try = world_.now() + 2s;
+                next_try = world_.now() + 3s;
+                if (world_.now() > patience_ends) note_wait_reasons();
                 pool_.any().ask(api::Release{{.all = true}}, [](const auto& /*reply*/) {});
                 for (Batch& batch : batches_) {
-                    if (batch.id != 0 && !batch.awaited) wait(batch, batch.home);
+                    if (batch.id != 0 && is_open(batch)) look_after(batch);
                 }
             }
-            return fmt::format("{} (batch {}) has not ended or is not delivered", open->submission.key,
-                               open->id);
+            return fmt::format("{} (batch {}) has not ended, or its results cannot be had",
+                               open->submission.key, open->id);
         },
         20min);
+}
+
+void Users::note_wait_reasons() {
+    pool_.any().ask(api::Jobs{}, [this](Result<api::JobPage> page) {
+        for (const job::PlainAd& ad : page ? page->jobs : std::vector<job::PlainAd>{}) {
+            const auto number = [&](const char* name) { return *ad.at(name).get<std::int64_t>(); };
+            world_.note(
+                "user",
+                fmt::format("job {}.{} has status {}: {}", number("ClusterId"), number("ProcId"),
+                            number("JobStatus"),
+                            ad.contains("WaitReason") ? *ad.at("WaitReason").get<std::string>() : ""));
+        }
+    });
+}
+
+void Users::look_after(Batch& batch) {
+    if (epochs_ == Epochs::several) {
+        // If its home has delivered it all, the new epoch may lack it, or hold it for want of its inputs.
+        const store::BatchRecord* const record = pool_.history.record(batch.id);
+        if ((record == nullptr || !record->abandoned.empty()) &&
+            delivery_of(batch).check_ends().size() == batch.submission.count)
+            return check_outcome_of_epochs(batch);
+    }
+    if (!batch.awaited) return wait(batch, batch.home);
+    for (const auto& [event, attempt] : unread_results(batch)) {
+        const store::JobId job = event.attempt_id().job;
+        read_stdout(batch, job, {.id = job.text(), .attempt = attempt->ordinal});
+    }
 }
 
 }  // namespace grid::sim

@@ -8,7 +8,10 @@ namespace grid::sim {
 // People who use the API on any machine, and check its answers against the history.
 class Users {
 public:
-    explicit Users(Pool& pool);
+    // Through a recovery, only the home's folders can say what became of a batch.
+    enum class Epochs : std::uint8_t { one, several };
+
+    explicit Users(Pool& pool, Epochs epochs = Epochs::one);
 
     // Tries again until it is accepted.
     void submit(Submission submission, Machine& home);
@@ -16,28 +19,42 @@ public:
     // Holds, releases, removes, waits for, lists, reads or submits again one of the batches.
     void meddle();
 
-    // Releases what is held, and runs the world until every batch has ended and is where it should be.
+    // Releases what is held, and runs the world until every batch has ended and is where it should be: in its
+    // home's folders, or else readable through the API.
     void see_through();
 
 private:
     struct Batch {
         Submission submission;
         Machine& home;
-        store::BatchId id = 0;  // once it is accepted
+        std::uint64_t lapses = 0;  // of its home, when it was first sent
+        store::BatchId id = 0;     // once it is accepted
         bool removal_asked = false;
         bool awaited = false;
+        std::map<store::Proc, store::AttemptId> last_words;  // the final results that were delivered
+        std::set<store::AttemptId> read_whole;
     };
 
     void send(Batch& batch);
     void accepted(Batch& batch, const api::Submit::Reply& reply);
     void wait(Batch& batch, Machine& machine);
-    void read_stdout(const Batch& batch, store::JobId job, api::Logs request);
+    void check_outcome(Batch& batch, Machine& machine, const api::Wait::Reply& reply);
+    void check_outcome_of_epochs(Batch& batch);
+    void read_stdout(Batch& batch, store::JobId job, api::Logs request);
+    void on_step(Machine& machine, const node::Step& step);
+    void check_new_stdout(Batch& batch, store::Proc proc);
+    std::vector<History::Happening> unread_results(const Batch& batch);
+    void look_after(Batch& batch);
+    // For the trace of a seed that is about to fail.
+    void note_wait_reasons();
+    bool is_abandoned(const Batch& batch);
     Delivery delivery_of(const Batch& batch);
     // Fails the run unless faults can explain it.
     void excuse(const Error& error);
 
     Pool& pool_;
     World& world_;
+    Epochs epochs_;
     std::list<Batch> batches_;
 };
 

@@ -7,20 +7,27 @@ namespace grid::sim {
 namespace {
 
 // Conditions can cost more than events do.
-constexpr Millis condition_period = 50ms;
+constexpr Millis condition_period = 100ms;
+// Two runs that differ anywhere soon differ in the start, size or time of something.
+constexpr std::size_t fingerprinted_bytes = 128;
 
 }  // namespace
 
-World::World(std::uint64_t seed) : random(seed), tracing_(std::getenv("GRID_SIM_TRACE") != nullptr) {}
+World::World(std::uint64_t its_seed)
+    : seed(its_seed), random(its_seed), tracing_(std::getenv("GRID_SIM_TRACE") != nullptr) {}
 
 void World::after(Millis delay, std::function<void()> action) {
     due_.emplace(now_ + delay, std::move(action));
 }
 
 void World::every(Millis period, std::function<void()> action) {
-    after(period, [this, period, action = std::move(action)] {
+    repeat(period, repeated_.emplace_back(std::move(action)));
+}
+
+void World::repeat(Millis period, const std::function<void()>& action) {
+    after(period, [this, period, &action] {
         action();
-        every(period, action);
+        repeat(period, action);
     });
 }
 
@@ -48,8 +55,14 @@ void World::note(std::string_view who, std::string_view what) {
     if (tracing_) fmt::print(stderr, "{}\n", stamp(fmt::format("{:6} {}", who, what)));
 }
 
+void World::fault(std::string_view who, const std::string& kind, std::string_view detail) {
+    ++faults[kind];
+    note(who, fmt::format("{} {}", kind, detail));
+}
+
 void World::add_to_fingerprint(std::string_view bytes) {
-    fingerprint_ = fingerprint_ * 31 + std::hash<std::string_view>{}(bytes) + now_.count();
+    const std::string_view start = bytes.substr(0, fingerprinted_bytes);
+    fingerprint_ = fingerprint_ * 31 + std::hash<std::string_view>{}(start) + bytes.size() + now_.count();
 }
 
 std::string World::stamp(std::string_view text) const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <map>
 #include <random>
 #include <string>
@@ -15,7 +16,7 @@ namespace grid::sim {
 // True time, and the only source of chance. So a seed decides all that happens.
 class World {
 public:
-    explicit World(std::uint64_t seed);
+    explicit World(std::uint64_t its_seed);
 
     Millis now() const { return now_; }
     void after(Millis delay, std::function<void()> action);
@@ -23,7 +24,7 @@ public:
     // False if `limit` passed first. Throws std::runtime_error once a requirement is broken.
     bool run_until(const std::function<bool()>& condition, Millis limit);
     void run_for(Millis duration);
-    void end() { due_.clear(); }
+    void end() { due_.clear(), repeated_.clear(); }
 
     std::uint64_t below(std::uint64_t end) { return random() % end; }
     bool chance(std::uint64_t percent) { return below(100) < percent; }
@@ -41,17 +42,23 @@ public:
 
     // Printed if GRID_SIM_TRACE is set.
     void note(std::string_view who, std::string_view what);
+    // Notes a fault, and counts it.
+    void fault(std::string_view who, const std::string& kind, std::string_view detail = "");
     void add_to_fingerprint(std::string_view bytes);
     std::uint64_t fingerprint() const { return fingerprint_; }
 
+    const std::uint64_t seed;
     std::mt19937_64 random;
+    std::map<std::string, std::uint64_t> faults;  // how many of each kind
     std::function<void(std::string_view who)> on_note;
 
 private:
+    void repeat(Millis period, const std::function<void()>& action);
     std::string stamp(std::string_view text) const;
 
     Millis now_{};
     std::multimap<Millis, std::function<void()>> due_;
+    std::list<std::function<void()>> repeated_;
     std::string broken_;
     std::uint64_t fingerprint_ = 0;
     bool tracing_;

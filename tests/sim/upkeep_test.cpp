@@ -1,0 +1,170 @@
+// How a pool looks after its voters, its copies and its size.
+
+#include "tests/sim/story.hpp"
+#include "tests/support/catch.hpp"
+
+namespace grid::sim {
+namespace {
+
+using store::EventKind;
+
+Submission held_with_inputs() {
+    return {
+        .delivers = false, .program{.inputs = 1}, .input_bytes = 10 * kib, .attributes{{"JobStatus", "5"}}};
+}
+
+// Events are bounded by their number, and answers by theirs.
+std::size_t rows_of_batches(Machine& machine) {
+    using store::StateKey;
+    return std::ranges::count_if(store::keys_of(machine.node().replica().state(), ""),
+                                 [](const std::string& key) {
+                                     const auto kind = static_cast<StateKey>(key.front());
+                                     return std::islower(key.front()) != 0 && kind != StateKey::event &&
+                                            kind != StateKey::answer && kind != StateKey::answer_order;
+                                 });
+}
+
+}  // namespace
+
+TEST_CASE("the pool keeps its majority when any one room of three is switched off") {
+    // The first five to join are in one room.
+    Story story({{1, "a"}, {1, "a"}, {1, "a"}, {1, "a"}, {1, "a"}, {1, "b"}, {1, "b"}, {1, "c"}});
+    const std::string room = GENERATE("a", "b", "c");
+    Machine* desk = nullptr;
+    for (const auto& machine : story.pool.machines)
+        machine->hardware().zone == room ? machine->cut_power() : void(desk = machine.get());
+    story.world.run_for(10s);
+    CHECK(story.wait(*desk, story.submit(*desk, {.count = 3})).succeeded == 3);
+}
+
+TEST_CASE("desktops hand their votes to machines that are always on") {
+    std::vector<Hardware> hardware(6, 1);
+    for (std::size_t i = 0; i < 3; ++i) hardware[i].desktop = true;
+    Story story(hardware);
+    Pool& pool = story.pool;
+    CHECK(pool.coordinator()->node().replica().config().voters ==
+          std::set{pool[3].id(), pool[4].id(), pool[5].id()});
+}
+
+TEST_CASE("a dead voter is replaced by a standby, and without one the pool does not shrink") {
+    Story story({1, 1, 1, 1});
+    Pool& pool = story.pool;
+    const auto voters = [&] { return pool[0].node().replica().config().voters; };
+    const auto kill_a_voter = [&] {
+        std::set<NodeId> others = voters();
+        others.erase(pool[0].id());
+        const NodeId victim = *others.begin();
+        pool.machine(victim).cut_power();
+        story.world.run_for(2min);
+        return victim;
+    };
+    const NodeId first = kill_a_voter();
+    CHECK(!voters().contains(first));
+    CHECK(pool.call(pool[0], api::Status{}).spare_voters == 1);
+    const NodeId second = kill_a_voter();
+    CHECK(voters().size() == 3);
+    CHECK(voters().contains(second));
+    CHECK(pool.call(pool[0], api::Status{}).spare_voters == 0);
+}
+
+TEST_CASE("pinned files outlast the loss of one holder after another") {
+    Story story({1, 1, 1, 1, 1, 1, 1}, GENERATE(1, 2));
+    Pool& pool = story.pool;
+    const auto loss = GENERATE(&Machine::cut_power, &Machine::wipe, &Machine::damage_database);
+    const auto batch = story.submit(pool[6], held_with_inputs());
+    const auto result =
+        story.submit(pool[6], {.key = "result", .delivers = false, .program{.stdout_bytes = 10 * kib}});
+    story.wait(pool[6], result);
+
+    std::vector<NodeId> holders = story.queue().inputs(batch).holders;
+    std::ranges::copy(story.queue().pinned({{result, 0}, 1}).holders, std::back_inserter(holders));
+    for (const NodeId holder : std::set(holders.begin(), holders.end())) {
+        Machine& machine = pool.machine(holder);
+        pool.history.pins.harmed(holder);
+        (machine.*loss)();
+        if (loss != &Machine::cut_power) machine.start();
+        story.world.run_for(1min);
+        pool.await([&] { return pool.history.pins.fewest_copies() == 2 ? "" : "a pin has one copy"; }, 1min);
+    }
+    Machine& desk = *pool.coordinator();
+    pool.call(desk, api::Release{{.all = true}});
+    CHECK(story.wait(desk, batch).succeeded == 1);
+    CHECK(pool.call(desk, api::Logs{std::to_string(result)}).data.size() == 10 * kib);
+}
+
+TEST_CASE("a corrupt copy that nobody reads is found and replaced within days") {
+    Story story({1, 1, 1});
+    Pool& pool = story.pool;
+    const auto batch = story.submit(pool[0], held_with_inputs());
+    Machine& holder = pool.machine(story.queue().inputs(batch).holders.back());
+    pool.history.pins.harmed(holder.id());
+    BlobDisk::File& file = holder.blob_disk().files.begin()->second;
+    const std::uint64_t stamp = file.stamp;
+    holder.blob_disk().corrupt(file);
+    file.stamp = stamp;  // as when the disk itself is at fault
+    REQUIRE(pool.history.pins.fewest_copies() == 1);
+    for (const auto& machine : pool.machines) machine->suspend(25h);
+    story.world.run_for(25h);
+    pool.await([&] { return pool.history.pins.fewest_copies() == 2 ? "" : "it is not repaired"; });
+}
+
+TEST_CASE("an owner over the quota can submit again once earlier inputs are let go") {
+    Story story({1, 1, 1});
+    Pool& pool = story.pool;
+    pool.call(pool[0], api::Config{{{"quota", "1M"}}});
+    Submission submission = held_with_inputs();
+    submission.input_bytes = 700 * kib;
+    const auto first = story.submit(pool[1], submission);
+    submission.key = "second";
+    CHECK_THROWS_WITH(story.submit(pool[1], submission), Catch::Contains("700 KiB of the 1 MiB"));
+    pool.call(pool[1], api::Release{{.all = true}});
+    story.wait(pool[1], first);
+    CHECK(story.submit(pool[1], submission) > first);
+}
+
+TEST_CASE("jobs wait while undelivered results fill their owner's quota") {
+    Story story({1, 0, 0});
+    Pool& pool = story.pool;
+    pool.call(pool[0], api::Config{{{"quota", "1M"}}});
+    pool[1].folders().full = true;
+    const auto batch = story.submit(pool[1], {.count = 10, .program{.stdout_bytes = 400 * kib}});
+    story.world.run_for(1min);
+    const std::size_t finished = pool.history.count(batch, EventKind::finished);
+    CHECK((finished >= 3 && finished <= 4));
+    pool[1].folders().full = false;
+    CHECK(story.wait(pool[1], batch).succeeded == 8);
+    CHECK(story.queue().usage("ann") == 0);
+}
+
+TEST_CASE("the state and the disks shrink back once ended batches are older than the history") {
+    Story story({4, 4, 4});
+    Pool& pool = story.pool;
+    const auto unfetched = story.submit(pool[1], {.key = "unfetched", .delivers = false});
+    story.wait(pool[1], unfetched);
+    const std::size_t before = rows_of_batches(pool[2]);
+
+    const auto large = story.submit(pool[1], {.key = "large", .count = 2500, .program{.run_time = 1h}});
+    pool.call(pool[1], api::Remove{{{std::to_string(large)}}});
+    story.wait(pool[1], large);
+    const Submission small{.key = "small",
+                           .count = 20,
+                           .program{.inputs = 1, .stdout_bytes = 10 * kib},
+                           .input_bytes = 10 * kib};
+    story.wait(pool[1], story.submit(pool[1], small));
+    REQUIRE(rows_of_batches(pool[2]) > before + 40);
+
+    for (const auto& machine : pool.machines) machine->skip_wall_clock(89 * 24h);
+    story.world.run_for(2min);
+    CHECK(story.queue().batch(large));
+    for (const auto& machine : pool.machines) machine->skip_wall_clock(2 * 24h);
+    for (const auto& machine : pool.machines) {
+        pool.await([&] {
+            return rows_of_batches(*machine) == before ? "" : machine->name() + " has not forgotten";
+        });
+        CHECK(!machine->database().has_durably(store::key(node::LocalKey::hold)));
+    }
+    CHECK(pool.call(pool[2], api::History{}).jobs.size() == 1);
+    CHECK(pool.call(pool[2], api::Logs{std::to_string(unfetched)}).data.size() == Program{}.stdout_bytes);
+}
+
+}  // namespace grid::sim
