@@ -135,9 +135,18 @@ class Audit:
             needed = bodies if submission.folder and not wiped else ["result"]
             if missing := [kind for kind in needed if not copies[kind]]:
                 self._run.fail(f"job {job} from {home.name} did not return {missing}")
+            committed = None
             for kind in ("out", "err"):
-                logged, committed = self._logs(reader, job, "std" + kind)
-                copies[kind].append(logged)
+                page = self._logs(reader, job, "std" + kind)
+                if page["ok"]:
+                    copies[kind].append(page["data"])
+                    committed = page["attempt"]
+                elif page["error"]["code"] == "lost" and submission.folder and any(
+                        submission.folder.rglob(f"{kind}.{job}")):
+                    # Once a stream is delivered, the pool's copies give way on a full disk, unrepaired.
+                    self.counts["delivered streams that `grid logs` no longer has"] += 1
+                else:
+                    self._run.fail(f"there is no std{kind} of job {job}: {page['error']}")
             self._check_job(job, ad, committed, bodies, copies)
         if files:
             self._run.fail(f"batch {batch} also returned {list(files)}")
@@ -150,11 +159,13 @@ class Audit:
                 stamps.add(stamp.decode(errors="replace"))
                 if body != bodies[kind]:
                     self._run.fail(f"{kind} of job {job} is wrong: {len(body)} bytes after {stamp[:200]}")
-        if len(stamps) > 1:
-            return self._run.fail(f"the files of job {job} come from several attempts: {stamps}")
+        if len(stamps) != 1:
+            return self._run.fail(f"the files of job {job} come from {len(stamps)} attempts: {stamps}")
         # The pool no longer has a name for a node that was wiped.
         nodes = [ad["LastRemoteHost"], *(host.name for host in self._lab.hosts if host.wipes)]
-        if not (stamp := stamps.pop()).startswith(tuple(f"{job} {committed} {node} " for node in nodes)):
+        stamp = stamps.pop()
+        committed = committed or stamp.split()[1]
+        if not stamp.startswith(tuple(f"{job} {committed} {node} " for node in nodes)):
             self._run.fail(f"job {job} ended as attempt {committed} on {nodes[0]}, but returned {stamp}")
         self.counts["jobs checked"] += 1
         self.counts["jobs that started more than once"] += ad["NumJobStarts"] > 1
@@ -178,13 +189,13 @@ class Audit:
             self._run.fail(f"the log of batch {batch} also has {list(events)}")
 
     def _logs(self, host, job, stream):
-        """The stream, and the attempt that the pool says it is from."""
+        """The last page, with the data of all; or an error."""
         data = b""
         while (page := self._ask(host, "logs", id=job, stream=stream, offset=len(data)))["ok"]:
             data += page["data"]
             if page["end"]:
-                return data, page["attempt"]
-        return f"no logs: {page['error']}".encode(), None
+                return page | {"data": data}
+        return page
 
     def _fetch(self, host, batch):
         shell = host.node.admin
