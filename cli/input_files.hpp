@@ -19,6 +19,7 @@ public:
     // Follows symbolic links. Throws Error, naming the file, if one is missing, unreadable or special.
     void add(const job::Input& input, const job::Inputs& among);
 
+    bool empty() const { return modes_.empty(); }
     // Reads the files now, and passes them on in messages of a few MiB. Returns how many parts there were.
     std::uint64_t upload(const std::string& key, const std::function<void(const api::Upload&)>& send) const;
 

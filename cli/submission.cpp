@@ -45,6 +45,7 @@ Submission::Submission(job::Batch batch, std::string key, job::BatchId id)
 }
 
 void Submission::upload(api::Client& client) {
+    if (files_.inputs.empty()) return;  // and nothing shows that there is a node
     through_restart([&] { return uploaded_ = again_if_forgotten([&] { return send_inputs(client); }); });
 }
 

@@ -11,6 +11,15 @@ build_packages=(
     libzstd-dev liblz4-dev libsnappy-dev libbz2-dev zlib1g-dev libgflags-dev libbsd-dev libkrb5-dev
 )
 
+# shellcheck disable=SC2034  # used by the scripts that source this one
+{
+    test_packages=(
+        catch2 gcc iproute2 util-linux hostname procps nftables libfaketime
+        python3 python3-pytest python3-zmq python3-msgpack
+    )
+    lint_packages=(catch2 clang-format-16 clang-tidy-16 shellcheck python3-flake8 python3-mypy)
+}
+
 fail() {
     printf '%s\n' "$@" >&2
     exit 1

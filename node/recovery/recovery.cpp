@@ -44,7 +44,7 @@ Recovery::Recovery(Context& context, store::Replica& replica, Copies& copies, Le
 
 void Recovery::recover(const api::Recover& wish, const Then<api::Recover::Reply>& then) {
     context_.coordinator.ask(GetStatus{}, [this, wish, then](Result<api::Status::Reply> status) {
-        if (status) {
+        if (status && !context_.view.lacks_majority()) {
             return then(Error{fmt::format("the pool needs no recovery: it has a majority, and {} coordinates",
                                           status->coordinator.value_or("")),
                               "`grid remove` the machines that are gone for good"});

@@ -1,6 +1,7 @@
 // How the BlobCache finds damage.
 
 #include "node/transfer/blob_cache.hpp"
+#include "node/transfer/remains.hpp"
 #include "store/records.hpp"
 
 namespace grid::node {
@@ -16,6 +17,8 @@ constexpr std::size_t scrubbed_blobs = 256;
 constexpr std::uint64_t scrubbed_bytes = 64 * mib;
 // Time enough for the holds that they belong to to be found again.
 constexpr Millis salvage_kept_for = 24h;
+
+constexpr Millis remains_kept_for = 10min;
 
 store::Blob blob_in(store::BlobFiles& files, store::FileNumber file) {
     store::Blob blob;
@@ -116,6 +119,12 @@ Result<Done> BlobCache::judge(const Inspection& inspection) {
     context_.log(fmt::format("blobs/{} is damaged; it is dropped, and fetched from a peer if it is needed",
                              static_cast<std::uint64_t>(*blob.file)));
     context_.database.erase(store::key(LocalKey::blob, inspection.id));
+    if (!blob.spare && blob.size > store::chunk_bytes && !inspection.unreadable && inspection.stamp != 0) {
+        Cached remains = fresh(blob.file, blob.size);
+        remains.flushed = true;  // so that it is never recorded
+        if (cached_.try_emplace(remains_of(inspection.id), std::move(remains)).second)
+            context_.timers.after(remains_kept_for, [kept = blob.file] {});
+    }
     const store::BlobHandle spare = blob.spare;
     spare ? void(blob = fresh(spare, blob.size)) : void(cached_.erase(inspection.id));
     on_damaged(inspection.id);

@@ -68,6 +68,7 @@ void Download::stored(Ask ask, const Progress& theirs) {
     Source& source = answered(ask);
     source.progress = theirs;
     source.strikes = 0;
+    source.denied = false;
     have_[ask.chunk] = true;
     --missing_;
     for (const NodeId other : theirs.others) add_source(other, false);
@@ -76,8 +77,9 @@ void Download::stored(Ask ask, const Progress& theirs) {
 void Download::absent(Ask ask, const Progress& theirs, Millis now) {
     Source& source = answered(ask);
     source.progress = theirs;
+    // One that claims the whole has sent a damaged chunk, and may yet have others.
     source.denied = theirs.chunks.empty();
-    source.strikes += source.denied ? strikes_to_drop : 1;
+    source.strikes += theirs.whole ? strikes_per_failure : (source.denied ? strikes_to_drop : 1);
     source.rest_until = now + rest;
     asked_[ask.chunk] = false;
 }

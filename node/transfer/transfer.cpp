@@ -1,5 +1,7 @@
 #include "node/transfer/transfer.hpp"
 
+#include "node/transfer/remains.hpp"
+
 namespace grid::node {
 namespace {
 
@@ -78,15 +80,17 @@ void Transfer::fetch_absent(const std::vector<store::Blob>& blobs, const std::ve
         const Hash id = blob.id();
         const auto [entry, is_new] = wish->blobs.try_emplace(id, cache_.find(id));
         if (entry->second || !is_new) continue;
+        const bool has_remains = cache_.find(remains_of(id)) != nullptr;
         if (!incoming_.contains(id)) {
-            queue_.push_back(std::make_shared<Incoming>(
-                Incoming{id,
-                         {blob, context_.environment.blob_files().create()},
-                         Download(blob.chunks.size(), {}, context_.self, context_.random())}));
+            queue_.push_back(std::make_shared<Incoming>(Incoming{
+                id,
+                {blob, context_.environment.blob_files().create()},
+                Download(blob.chunks.size(), {}, has_remains ? no_node : context_.self, context_.random())}));
             incoming_[id] = std::prev(queue_.end());
         }
         Incoming& incoming = **incoming_[id];
         for (const NodeId source : sources) incoming.plan.add_source(source, true);
+        if (has_remains) incoming.plan.add_source(context_.self, true);
         incoming.wishes.push_back(wish);
         ++wish->missing;
     }
@@ -177,7 +181,7 @@ void Transfer::store_chunk(const std::shared_ptr<Incoming>& incoming, Download::
         } else {
             context_.log(context_.view.roster().name_of(ask.from) + " sent a damaged chunk; asking again");
             context_.calls.tell(ask.from, Damaged{incoming->id});
-            incoming->plan.failed(ask, context_.now());
+            incoming->plan.absent(ask, {.whole = true}, context_.now());
         }
         credit_returned();
     };
@@ -213,7 +217,8 @@ Error Transfer::failure(const Incoming& incoming, const std::vector<NodeId>& hol
         }
         names.push_back(roster.name_of(holder));
     }
-    return {fmt::format("no sound copy of the files is left on {}", join(names, " or ")), "", files_lost};
+    return {fmt::format("no sound copy of the files is left on {}", join(names, " or ")),
+            "submit the job again", files_lost};
 }
 
 void Transfer::serve(NodeId from, const GetChunk& request, const Then<Chunk>& then) {
@@ -224,6 +229,10 @@ void Transfer::serve(NodeId from, const GetChunk& request, const Then<Chunk>& th
         progress.chunks = incoming.plan.chunks();
         if (request.chunk < progress.chunks.size() && progress.chunks[request.chunk])
             file = incoming.content.file;
+    }
+    if (!file) {
+        file = cache_.find(remains_of(request.blob));
+        progress.whole = file != nullptr;
     }
     if (!file && cache_.salvaging()) throw Error{"this node is sorting out its files", "", "busy"};
     if (!file) return then(Chunk{.progress = progress});

@@ -63,7 +63,7 @@ void Worker::accept(Assignment assignment) {
     const auto [place, is_new] = tasks_.try_emplace(id);
     if (is_new) place->second = std::make_shared<Task>(Task{std::move(assignment)});
     const TaskPtr task = place->second;
-    if (is_new && job::is_fenced(task->assignment.attributes)) task->fence.emplace();
+    if (is_new && job::is_fenced(task->assignment.attributes)) task->fence = Fence{};
     if (task->needs_confirming()) {
         task->fence->ordered_at = context_.now();
         renew_now();

@@ -94,6 +94,7 @@ def test_with_no_node_every_command_says_to_type_grid_up(new_pool):
         for line in ("status", "invite", "config", "submit job.sub", "run -- true", "jobs", "history",
                      "wait 1", "logs 1", "rm 1", "hold 1", "release 1", "down"):
             sh.refused(line, "grid up", status=3)
+        assert "to come back" not in sh.grid("run -- true", status=3).stderr
 
 
 def test_a_wrong_token(founder):

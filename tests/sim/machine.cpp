@@ -1,5 +1,7 @@
 #include "tests/sim/machine.hpp"
 
+#include "tests/sim/raft_checks.hpp"
+
 namespace grid::sim {
 namespace {
 
@@ -256,6 +258,8 @@ void Machine::set_address(NodeId peer, const std::string& address) {
 
 void Machine::send(NodeId to, gossip::Lane /*lane*/, std::string message) {
     world_.require(message.size() <= gossip::max_message_bytes, "{} sent too long a message", name_);
+    const std::uint64_t early = unflushed_acknowledgement(message, database_);
+    world_.require(early == 0, "{} acknowledges entry {} before its flush", name_, early);
     if (const auto peer = run_.peers.find(to); peer != run_.peers.end())
         surroundings_.send(*this, to, peer->second.address, std::move(message));
 }

@@ -125,6 +125,12 @@ void Cluster::start(NodeId node) {
     check_state(*slot);
 }
 
+void Cluster::damage(NodeId node) {
+    crash(node);
+    note_damage(nodes_.at(node)->database);
+    start(node);
+}
+
 void Cluster::crash(NodeId node) {
     Node& victim = *nodes_.at(node);
     victim.replica.reset();

@@ -47,6 +47,8 @@ public:
 
     void start(NodeId node);
     void crash(NodeId node);
+    // It restarts with its id, but without its log.
+    void damage(NodeId node);
     // Cuts `side` off from the rest, in place of any earlier cut.
     void split(std::set<NodeId> side) { side_ = std::move(side); }
     void heal() { side_.clear(); }

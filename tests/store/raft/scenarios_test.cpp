@@ -256,4 +256,26 @@ TEST_CASE("a burst is pipelined, and followers learn of its commit before the ne
     CHECK(cluster.now() - began < 200ms);
 }
 
+TEST_CASE("a voter that lost its log helps no stale one to be elected") {
+    Cluster cluster(3, 3);
+    cluster.make_leader(a);
+    cluster.crash(c);
+    cluster.commit(3);
+    const raft::Position floor = cluster[a].last();
+    cluster.damage(b);
+    cluster.crash(a);
+    cluster.start(c);
+    cluster.run(10s);
+    CHECK(cluster.leader() == no_node);
+
+    cluster[b].resume(floor, a);
+    cluster.run(10s);
+    CHECK(cluster.leader() == no_node);
+
+    cluster.start(a);
+    cluster.run_until([&] { return cluster.current(b) && cluster.current(c); });
+    cluster.crash(a);
+    cluster.commit(1);
+}
+
 }  // namespace grid::store::test
