@@ -40,7 +40,10 @@ private:
             if (place.settled || !request_.follow || waited_in_vain) return answer(0, {}, place.settled);
             return await_change(place);
         }
-        if (!attempt->outcomes.empty()) return read_result(*attempt);
+        if (!attempt->outcomes.empty()) {
+            if (place.batch.delivered >= attempt->event) explain_loss(place.job);
+            return read_result(*attempt);
+        }
         if (attempt->active()) return waited_in_vain ? worker_is_silent(*attempt) : read_live(place);
         if (request_.follow || attempt->started_at == 0ms)
             return answer(attempt->started_at == 0ms ? 0 : attempt->ordinal, {}, true);
@@ -48,6 +51,14 @@ private:
             fmt::format("attempt {} of job {} was stopped before it ended, and its output was not kept",
                         attempt->ordinal, place.job.text()),
             fmt::format("`grid jobs {}` says what became of it", place.job.text()), "not_found"};
+    }
+
+    void explain_loss(store::JobId job) {
+        then_ = [job, then = std::move(then_)](Result<api::Logs::Reply> reply) {
+            if (reply || reply.error().code != files_lost) return then(std::move(reply));
+            then(Error{fmt::format("the pool no longer keeps the output of job {}", job.text()),
+                       "look where it was delivered or fetched", files_lost});
+        };
     }
 
     void await_change(const Locate::Reply& place) {

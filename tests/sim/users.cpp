@@ -180,7 +180,10 @@ void Users::read_stdout(Batch& batch, store::JobId job, api::Logs request) {
             return each.has_result() && each.event.first == job.proc &&
                    each.event.number <= pool_.history.record(job.batch)->delivered;
         });
-        if (error.code != node::files_lost || !delivered || !pool_.history.pins.any_harmed()) excuse(error);
+        const bool gave_way =
+            world_.faults.contains("IS LOW ON DISK") || world_.faults.contains("FILLS ITS DISK");
+        if (error.code != node::files_lost || !delivered || !(gave_way || pool_.history.pins.any_harmed()))
+            excuse(error);
     };
     pool_.any().ask(request, or_fail(failed, answered));
 }

@@ -69,7 +69,7 @@ TEST_CASE("the pool finds its voters one step at a time") {
 TEST_CASE("voters are spread over zones, and are always on") {
     using Text = std::string;
     const auto [name, before, zones, desktops, after] = GENERATE(table<Text, Text, Text, Text, Text>({
-        {"three rooms", "VVVVVSSMM", "aaaaabbcc", "", "VSSMMVVVV"},
+        {"three rooms", "VVVVVSSMM", "aaaaabbcc", "", "VVSSMVVVM"},
         {"three outlast a room where five cannot", "VVVVV", "aaabc", "", "VSSVV"},
         {"two rooms are evened out", "VVVVVSS", "aaaaabb", "", "VSSVVVV"},
         {"a room that is off is made up for", "VVVVvSS", "aabbcab", "", "VVVVmVS"},

@@ -99,7 +99,10 @@ TEST_CASE("in format 1 nothing is written that the release before would not writ
 
 TEST_CASE("a settled batch is forgotten in parts, and leaves only its events") {
     State state;
-    const auto rows = [&] { return state.rows() - keys_of(state.table, key(StateKey::event)).size(); };
+    const auto rows = [&] {
+        return state.rows() - keys_of(state.table, key(StateKey::event)).size() -
+               keys_of(state.table, key(StateKey::counter)).size();
+    };
     const auto live_and_forget = [&] {
         const BatchId id = state.submit_bytes(4000, 1, true);
         for (Proc proc = 0; proc < 1200; ++proc) state.run({id, proc}, 1);
