@@ -59,7 +59,7 @@ Lines aftermath(std::uint32_t epoch, job::BatchId next_cluster) {
     return {
         fmt::format("The pool has begun epoch {}. The next batch will be number {}.", epoch, next_cluster),
         "Machines that already know this node follow by themselves when they are up.",
-        "Any other needs an empty node folder and `grid up --join TOKEN`, with a new token from `grid "
+        "Any other needs `grid up --join TOKEN`, with a new token from `grid "
         "invite`.",
         "Type `grid remove NODE` for each machine that is gone for good."};
 }
@@ -81,8 +81,8 @@ Lines restore_report(const std::string& file, const BackupLabel& label) {
                             label.release),
                 fmt::format("It holds {}.", contents_of(label.holds)),
                 "All that happened since then may be lost: submissions, results, settings and new machines.",
-                "Jobs that had not ended by then may run again, and the output of delivered jobs may be gone "
-                "from `grid logs`.",
+                "Jobs that had not ended by then may run again.",
+                "The output of delivered jobs may be gone from `grid logs`.",
                 "This node becomes the pool's only voter."};
     if (!label.holds.warning.empty())
         lines.emplace_back("The pool had no majority then, so the backup may be older than its date.");

@@ -20,15 +20,17 @@ struct ResultPart {
     GRID_FIELDS(proc, name, folder, mode, data, more, missing)
 };
 
+struct FetchCursor {
+    std::uint32_t job = 0;  // its place in `procs`
+    std::uint32_t attempt = 0;
+    std::uint64_t file = 0, offset = 0;
+    GRID_FIELDS(job, attempt, file, offset)
+};
+
 // The results of some jobs of a batch, a page at a time. A job that has no result is passed over.
 struct Fetch {
     static constexpr std::string_view op = "fetch";
-    struct Cursor {
-        std::uint32_t job = 0;  // its place in `procs`
-        std::uint32_t attempt = 0;
-        std::uint64_t file = 0, offset = 0;
-        GRID_FIELDS(job, attempt, file, offset)
-    };
+    using Cursor = FetchCursor;
     job::BatchId cluster = 0;
     std::vector<job::Proc> procs;  // at most max_page_jobs
     Cursor after;

@@ -55,11 +55,14 @@ std::vector<std::string> risks(const View& view, const Votes& votes) {
     const std::string missing = names_of(view, [&](NodeId id, const Member& member) {
         return member.role == store::Role::voter && !view.may_vote(id);
     });
-    if (votes.spare() == 0) {
+    if (votes.spare() < 0) {
+        found.emplace_back(
+            "bring the voters back; if they or their logs are lost for good, type `grid pool recover`");
+    } else if (votes.spare() == 0) {
         found.push_back("one more failure can stop the pool; " +
                         (missing.empty() ? "it takes three always-on machines to survive one"
                                          : fmt::format("bring back {}, or add a machine", missing)));
-    } else if (votes.spare() > 0 && !missing.empty()) {
+    } else if (!missing.empty()) {
         found.push_back("these voters cannot vote until they are back or a standby replaces them: " +
                         missing);
     }
