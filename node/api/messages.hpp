@@ -233,7 +233,9 @@ struct JobAction {
     std::vector<std::string> ids;
     bool all = false;  // all of the caller's jobs
     std::string reason;
-    GRID_FIELDS(ids, all, reason)
+    std::string person;     // with `all`: only this person's
+    bool everyone = false;  // with `all`: even if they are of several named people
+    GRID_FIELDS(ids, all, reason, person, everyone)
     struct Reply {
         std::uint64_t changed = 0;
         GRID_FIELDS(changed)
@@ -247,6 +249,21 @@ struct Hold : JobAction {
 };
 struct Release : JobAction {
     static constexpr std::string_view op = "release";
+};
+
+struct JobChange {
+    std::vector<std::string> ids;
+    job::Attributes attributes;
+    GRID_FIELDS(ids, attributes)
+    using Reply = JobAction::Reply;
+};
+// For the jobs that are idle or held.
+struct Edit : JobChange {
+    static constexpr std::string_view op = "edit";
+};
+// For the jobs that failed, or that the pool itself has held.
+struct Retry : JobChange {
+    static constexpr std::string_view op = "retry";
 };
 
 // What happened to the pool's jobs after the event numbered `after`.

@@ -18,7 +18,10 @@ struct Assignment {
     std::uint32_t uid = 0;
     NodeId home = no_node;
     Millis submitted_at{};
-    GRID_FIELDS(id, ordinal, started, ahead, resources, attributes, inputs, owner, uid, home, submitted_at)
+    bool limited = false;  // the coordinator understands Outcome::limit
+    std::optional<Millis> time_limit;
+    GRID_FIELDS(id, ordinal, started, ahead, resources, attributes, inputs, owner, uid, home, submitted_at,
+                limited, time_limit)
 };
 
 // The log has committed an entry since the coordinator got this renewal. So no coordinator, this or a later
@@ -50,6 +53,14 @@ struct Ending {
     GRID_FIELDS(id, started, outcome, hold, reason, returned, machine_fault)
 };
 
+// What a running attempt has used so far.
+struct Gauge {
+    store::AttemptId id;
+    std::uint64_t peak_memory_kb = 0, disk_kb = 0;
+    Millis user_cpu{}, system_cpu{};
+    GRID_FIELDS(id, peak_memory_kb, disk_kb, user_cpu, system_cpu)
+};
+
 struct Report {
     static constexpr std::string_view kind = "report";
     std::vector<store::AttemptId> started;
@@ -59,7 +70,8 @@ struct Report {
     std::vector<store::AttemptId> unclaimed;
     std::vector<store::AttemptId> fenced;  // of `holding`, those that freeze without a Confirmation
     Millis sent_at{};                      // by the worker's clock
-    GRID_FIELDS(started, ended, holding, unclaimed, fenced, sent_at)
+    std::vector<Gauge> gauges;             // in a renewal
+    GRID_FIELDS(started, ended, holding, unclaimed, fenced, sent_at, gauges)
 };
 
 inline Millis renewal_period(Millis lease) { return std::min<Millis>(2s, lease / 4); }

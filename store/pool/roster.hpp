@@ -14,7 +14,7 @@ namespace grid::store {
 using Settings = std::map<std::string, std::string>;
 
 // The newest format, of all that a node stores or sends to a peer, that this release reads and writes.
-inline constexpr std::uint32_t format_level = 2;
+inline constexpr std::uint32_t format_level = 3;
 
 // Each recovery or restore begins one, and its log owes nothing to the last one's. The greater prevails.
 struct Epoch {
@@ -37,6 +37,15 @@ struct Member {
 // An upgraded pool has none until it is given one, so that no limit appears under its users.
 inline constexpr std::uint64_t no_quota = UINT64_MAX, new_pool_quota = 500 * gib;
 
+// What an account or a person may have. Each is a setting: `max_gpus` for every account, or `max_gpus.WHO`
+// for an "account", an "account/person", or each person of "account/*" or "*/*".
+struct Allowance {
+    std::optional<double> weight;
+    std::optional<std::int64_t> max_cpus, max_gpus;
+    std::optional<Millis> max_time;  // of one attempt
+    GRID_FIELDS(weight, max_cpus, max_gpus, max_time)
+};
+
 struct PoolSettings {
     // Long enough to ride out a failover and a reboot of a switch.
     Millis lease = 30s;
@@ -44,7 +53,17 @@ struct PoolSettings {
     std::vector<std::string> submitters;  // empty for everyone
     std::uint64_t quota = no_quota;       // of each owner's inputs and undelivered results
     Millis history = 90 * 24h;
-    GRID_FIELDS(lease, admins, submitters, quota, history)
+    // Format 3.
+    std::map<std::string, Allowance> allowances;  // by WHO; "" for every account
+    Millis half_life = 24h;                       // of past use
+    bool memory_doubling = true;
+    std::string notify, notify_user;  // a shell command, and the administrator who set it
+    GRID_FIELDS(lease, admins, submitters, quota, history, allowances, half_life, memory_doubling, notify,
+                notify_user)
+
+    // Each field from the most particular setting that has it.
+    Allowance allowance_of(const std::string& account) const;
+    Allowance allowance_of(const std::string& account, const std::string& person) const;
 
     // Throws Error.
     void set(const std::string& name, const std::string& value);

@@ -30,7 +30,8 @@ struct Accept {
     FileSet inputs;
     std::uint64_t input_bytes = 0;
     Bytes seal;
-    GRID_FIELDS(last, home, delivers, inputs, input_bytes, seal)
+    std::string person;  // format 3; the coordinator drops it before then
+    GRID_FIELDS(last, home, delivers, inputs, input_bytes, seal, person)
 };
 
 struct Assign {
@@ -48,14 +49,19 @@ struct Finish {
     AttemptId attempt;
     std::vector<Outcome> outcomes;
     std::optional<Reason> hold;  // the job cannot count as done
-    GRID_FIELDS(attempt, outcomes, hold)
+    // Format 3.
+    std::string again;           // why the job runs again. Of this attempt's files, only the logs matter
+    std::optional<Tally> tally;  // the job's, from now on
+    job::Attributes amendment;
+    GRID_FIELDS(attempt, outcomes, hold, again, tally, amendment)
 };
 
 struct Requeue {
     AttemptId attempt;
     std::string reason;
-    bool returned = false;  // its worker knows that it never started
-    GRID_FIELDS(attempt, reason, returned)
+    bool returned = false;      // its worker knows that it never started
+    job::Attributes amendment;  // format 3
+    GRID_FIELDS(attempt, reason, returned, amendment)
 };
 
 enum class Verb : std::uint8_t { remove, hold, release };
@@ -67,7 +73,10 @@ struct Act {
     std::vector<job::Selector> jobs;
     bool all = false;
     std::string reason;
-    GRID_FIELDS(request, verb, caller, jobs, all, reason)
+    // Format 3. With `all`: only this person's jobs; or, with neither, a refusal if several are named.
+    std::string person;
+    bool everyone = false;
+    GRID_FIELDS(request, verb, caller, jobs, all, reason, person, everyone)
 };
 
 struct Delivered {
@@ -109,6 +118,34 @@ struct Collect {
 struct Forget {
     BatchId batch = 0;
     GRID_FIELDS(batch)
+};
+
+// The coordinator's own Act. Jobs that are not in a state for it are passed over.
+struct Enforce {
+    Verb verb = Verb::hold;
+    BatchId batch = 0;
+    Proc first = 0, end = 0;
+    Reason reason;
+    GRID_FIELDS(verb, batch, first, end, reason)
+};
+
+// Changes the attributes of those of the jobs that are idle or held.
+struct Amend {
+    std::uint64_t request = 0;  // as in Act
+    Caller caller;
+    std::vector<job::Selector> jobs;
+    job::Attributes attributes;
+    GRID_FIELDS(request, caller, jobs, attributes)
+};
+
+// Amends and queues again those of the jobs that failed, or that the pool itself has held.
+struct Retry : Amend {};
+
+// The output of an attempt that was stopped.
+struct KeepLogs {
+    AttemptId attempt;
+    FileSet logs;
+    GRID_FIELDS(attempt, logs)
 };
 
 }  // namespace grid::store

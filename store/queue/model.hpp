@@ -43,6 +43,9 @@ struct Placement {
     GRID_FIELDS(rank, node, resources)
 };
 
+// The one for which a job was killed.
+enum class Limit : std::uint8_t { none, memory, disk, time };
+
 // What one rank of an attempt left behind.
 struct Outcome {
     std::int32_t exit_code = 0;
@@ -52,7 +55,12 @@ struct Outcome {
     FileSet files;
     std::string note;
     std::uint64_t bytes = 0;  // of its files
-    GRID_FIELDS(exit_code, signal, wall, user_cpu, system_cpu, peak_memory_kb, files, note, bytes)
+    // Format 3.
+    Limit limit = Limit::none;
+    std::uint64_t peak_disk_kb = 0;  // 0 unless it was measured
+    std::string last_words;          // the end of its stderr, if it failed
+    GRID_FIELDS(exit_code, signal, wall, user_cpu, system_cpu, peak_memory_kb, files, note, bytes, limit,
+                peak_disk_kb, last_words)
 
     bool succeeded() const { return exit_code == 0 && signal == 0; }
 };
@@ -65,6 +73,14 @@ enum class Phase : std::uint8_t {
     returned,  // given back by its worker without starting
 };
 
+// What a job has been through, as its policy counts it. `grid retry` begins it afresh.
+struct Tally {
+    std::uint32_t completions = 0;  // exits that spend a retry
+    std::uint32_t memory_kills = 0;
+    Millis run_time{};
+    GRID_FIELDS(completions, memory_kills, run_time)
+};
+
 struct Attempt {
     std::uint32_t number = 0;
     std::uint32_t ordinal = 0;  // as users count: returned attempts are left out
@@ -75,8 +91,12 @@ struct Attempt {
     std::vector<Outcome> outcomes;  // by rank
     EventNumber event = 0;          // the one that announced its outcomes
     std::string delivery_note;
+    // Format 3.
+    Tally tally;                  // of the job, up to and including this attempt
+    std::string reason;           // why it ended without ending the job
+    std::optional<FileSet> logs;  // of one that was stopped
     GRID_FIELDS(number, ordinal, starts, phase, placements, started_at, ended_at, outcomes, event,
-                delivery_note)
+                delivery_note, tally, reason, logs)
 
     bool active() const { return phase == Phase::assigned || phase == Phase::started; }
 };
@@ -88,16 +108,21 @@ enum class JobState : std::uint8_t { idle, held, removed, active, completed };
 enum class HoldCode : std::uint8_t {
     none = 0,
     by_user = 1,
+    policy = 3,
     cannot_start = 6,
     output = 12,
     input = 13,
-    submitted = 15
+    submitted = 15,
+    dependency = 26,
+    out_of_resources = 34,
+    time = 47
 };
 
 struct Reason {
     std::string text;
     HoldCode code = HoldCode::none;
-    GRID_FIELDS(text, code)
+    std::int32_t subcode = 0;  // format 3
+    GRID_FIELDS(text, code, subcode)
 };
 
 struct Span {
@@ -138,9 +163,12 @@ struct BatchRecord {
     Millis ended_at{};
     bool fetched = false;
     std::string abandoned;  // why it is no longer delivered
+    // Format 3.
+    std::string person;  // job::Terms::person
+    Millis run_time{};   // of the jobs that succeeded or failed
     GRID_FIELDS(owner, home, delivers, digest, count, submitted_at, idle, active, held, removed, succeeded,
                 failed, announced, delivered, first_failed, first_noted, noted, key, seal, input_bytes,
-                result_bytes, charged, ended_at, fetched, abandoned)
+                result_bytes, charged, ended_at, fetched, abandoned, person, run_time)
 
     bool finished() const { return idle + active + held == 0; }
     // Nothing of it waits to run, to be delivered or to be fetched.
@@ -170,6 +198,21 @@ struct Event {
 
     AttemptId attempt_id() const { return {{batch, first}, attempt}; }
     bool ends_attempt() const { return attempt != 0 && kind != EventKind::started; }
+};
+
+// Attributes that replace the submitted ones for some jobs of a batch. A job has at most one.
+struct Amendment {
+    Proc first = 0, end = 0;
+    job::Attributes attributes;
+    GRID_FIELDS(first, end, attributes)
+};
+
+// What attempts were given, times how long they ran.
+struct Use {
+    double cpu_seconds = 0, memory_mb_seconds = 0, gpu_seconds = 0;
+    double busy_cpu_seconds = 0;  // as measured
+    std::uint64_t attempts = 0;
+    GRID_FIELDS(cpu_seconds, memory_mb_seconds, gpu_seconds, busy_cpu_seconds, attempts)
 };
 
 // Jobs that ended together.

@@ -44,6 +44,13 @@ public:
     // Throws Error if some that follow `after` are no longer kept.
     std::vector<Event> events(EventNumber after, std::size_t limit) const;
 
+    // In order, those that overlap [first, end), cut to it.
+    std::vector<Amendment> amendments(BatchId id, Proc first, Proc end) const;
+    // Of the attempts that ended in each hour from the one that holds `since`, oldest first.
+    void each_use(Millis since,
+                  const std::function<void(Millis hour, const std::string& owner, const std::string& person,
+                                           const Use&)>& visit) const;
+
     // The bytes of an owner's inputs and undelivered results.
     std::uint64_t usage(const std::string& owner) const;
     // The batch that was accepted under this key, if any.
