@@ -255,7 +255,11 @@ struct JobChange {
     std::vector<std::string> ids;
     job::Attributes attributes;
     GRID_FIELDS(ids, attributes)
-    using Reply = JobAction::Reply;
+    struct Reply {
+        std::uint64_t changed = 0;
+        std::string warning;  // if no machine can run them now
+        GRID_FIELDS(changed, warning)
+    };
 };
 // For the jobs that are idle or held.
 struct Edit : JobChange {
