@@ -81,6 +81,7 @@ private:
             const api::Fetch::Reply reply = call_through_restart(client_, request);
             warn_if_stale(reply.warning);
             home_ = reply.home;
+            retries_ = retries_.value_or(reply.retries);
             awaits_delivery_ = reply.awaits_delivery;
             if (!folder_)
                 folder_.emplace(options_.folder);  // only now, so that a refusal leaves nothing behind
@@ -115,7 +116,7 @@ private:
         try {
             report_.collected =
                 call_through_restart(client_, api::Collect{selector_.batch, options_.take,
-                                                           static_cast<job::Proc>(report_.jobs)})
+                                                           static_cast<job::Proc>(report_.jobs), retries_})
                     .collected;
         } catch (const Error& error) {
             if (options_.take) return error;
@@ -179,6 +180,7 @@ private:
     Report report_;
     std::string home_, destination_;
     bool awaits_delivery_ = false;
+    std::optional<std::uint64_t> retries_;
 };
 
 }  // namespace

@@ -41,7 +41,8 @@ struct Fetch {
         std::string home;            // to which the batch is delivered; empty if it has no destination
         bool awaits_delivery = false;
         std::string warning;
-        GRID_FIELDS(parts, next, home, awaits_delivery, warning)
+        std::uint64_t retries = 0;  // for Collect
+        GRID_FIELDS(parts, next, home, awaits_delivery, warning, retries)
     };
 };
 
@@ -53,7 +54,8 @@ struct Collect {
     bool take = false;
     std::optional<job::Proc>
         ended;  // with `take`, for an unfinished batch: how many ended jobs the caller has
-    GRID_FIELDS(cluster, take, ended)
+    std::optional<std::uint64_t> retries;  // from the first page; refused if a job was retried since
+    GRID_FIELDS(cluster, take, ended, retries)
     struct Reply {
         bool collected = false;
         GRID_FIELDS(collected)
