@@ -45,4 +45,18 @@ inline constexpr std::size_t max_batch_shapes = 100'000;
 // Throws Error.
 Description describe(Batch batch, BatchId id, const std::string& owner);
 
+// The shapes of some neighbouring jobs. The first run begins at `first`.
+struct Shapes {
+    Proc first = 0;
+    std::vector<Attributes> shapes;
+    std::vector<Run> runs;
+};
+
+// Of the jobs [first, end), with `changes` in the place of their own attributes.
+Shapes shapes_of(BatchReader& jobs, BatchId id, const std::string& owner, Proc first, Proc end,
+                 const Attributes& changes);
+// Throws Error if those would be more than a batch may have.
+void check_shapes(BatchReader& jobs, BatchId id, const std::string& owner, Proc first, Proc end,
+                  const Attributes& changes);
+
 }  // namespace grid::job

@@ -14,9 +14,9 @@
 namespace grid::job {
 
 namespace attribute {
-inline constexpr const char* person = "GridPerson";               // from GRID_PERSON
-inline constexpr const char* submit_folder = "GridSubmitFolder";  // where the command was typed
-inline constexpr const char* after = "GridAfter";                 // a string of ids, with commas
+inline constexpr const char* person = "GridPerson";           // from GRID_PERSON
+inline constexpr const char* submit_folder = "SubmitFolder";  // where the command was typed
+inline constexpr const char* after = "GridAfter";             // a string of ids, with commas
 inline constexpr const char* after_any = "GridAfterAny";
 inline constexpr const char* max_running = "GridMaxRunning";
 inline constexpr const char* time_limit = "AllowedExecuteDuration";  // in seconds
@@ -32,7 +32,7 @@ struct Terms {
     std::optional<Proc> max_running;  // also from HTCondor's max_materialize
 };
 
-// From the ad of a batch's first job, or of the job whose terms were edited. Throws Error.
+// From the ad of a batch's first job. Throws Error.
 Terms terms_of(const classad::Ad& ad);
 
 // False for a folder.
@@ -40,6 +40,9 @@ inline bool is_named(const std::string& person) { return !person.empty() && pers
 
 // The lesser of AllowedExecuteDuration and AllowedJobDuration.
 std::optional<Millis> time_limit_of(const classad::Ad& ad);
+
+// Whether the attribute is one of the Terms, which hold for a whole batch.
+bool is_term(std::string_view name);
 
 // Throws Error unless each attribute parses and may be changed after the submit.
 void check_amendment(const Attributes& changes);

@@ -7,38 +7,42 @@
 
 namespace grid::node {
 
-// The descriptions of the batches in use, decoded.
+// The descriptions of the batches in use, decoded. Amendments are read from the state, so none is stale.
 class Batches {
 public:
-    struct Loaded {
-        explicit Loaded(job::Description decoded)
-            : description(std::make_shared<job::Description>(std::move(decoded))),
-              jobs(std::shared_ptr<const job::Batch>(description, &description->batch)) {}
+    class Loaded {
+    public:
+        Loaded(const store::Queue& queue, job::BatchId id, const store::BatchRecord& record);
 
+        job::Attributes attributes(job::Proc proc);
+        classad::Ad ad(job::BatchId id, job::Proc proc);
+        // One for each amendment within [first, end). For those jobs they replace the description's.
+        std::vector<job::Shapes> amended_shapes(job::Proc first, job::Proc end);
+
+        // As submitted.
         std::shared_ptr<const job::Description> description;
         job::BatchReader jobs;
-        std::uint64_t last_use = 0;
+
+    private:
+        friend class Batches;
+        void check(job::Proc first, job::Proc end, const job::Attributes& changes);
+
+        const store::Queue& queue_;
+        job::BatchId id_;
+        std::string owner_;
+        std::uint64_t last_use_ = 0;
     };
 
     explicit Batches(const store::Queue& queue) : queue_(queue) {}
 
     // Of a batch that exists. Valid until the next call.
-    Loaded& get(job::BatchId id) {
-        auto found = loaded_.find(id);
-        if (found == loaded_.end()) {
-            if (loaded_.size() >= kept) {
-                loaded_.erase(std::ranges::min_element(
-                    loaded_, {}, [](const auto& each) { return each.second.last_use; }));
-            }
-            found = loaded_.try_emplace(id, queue_.description(id, queue_.batch(id)->digest)).first;
-        }
-        found->second.last_use = ++uses_;
-        return found->second;
-    }
+    Loaded& get(job::BatchId id);
+
+    // Throws Error unless the caller may give these jobs these attributes. Applying an entry cannot tell,
+    // since it reads no expression.
+    void check(const store::Amend& request);
 
 private:
-    static constexpr std::size_t kept = 64;
-
     const store::Queue& queue_;
     std::map<job::BatchId, Loaded> loaded_;
     std::uint64_t uses_ = 0;

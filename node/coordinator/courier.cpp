@@ -64,9 +64,11 @@ Deliver Courier::next_group(store::BatchId id, const store::BatchRecord& batch) 
     Deliver group{id, batch.digest, batch.delivered};
     std::size_t jobs = 0;
     queue_.each_in_outbox(id, batch.delivered, [&](store::Event event) {
+        if (jobs > 0 && event.revives() != group.parcels.back().event.revives()) return false;
         jobs += event.end - event.first;
         auto attempt = event.attempt != 0 ? queue_.attempt(event.attempt_id()) : std::nullopt;
         if (attempt && !event.ends_attempt()) attempt->outcomes.clear();
+        if (attempt) attempt->logs.reset();
         group.parcels.push_back({std::move(event), std::move(attempt)});
         return jobs < jobs_per_group;
     });

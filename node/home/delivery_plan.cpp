@@ -49,6 +49,12 @@ public:
 
     void add(const Parcel& parcel, const store::Manifest* result) {
         const store::Event& event = parcel.event;
+        if (facts_.told.covers(event)) return;
+        if (event.revives()) {
+            plan.revived.add(event.first, event.end);
+            plan.told.retried = event.number;
+            plan.told.retried_at = std::max(plan.told.retried_at, event.time);
+        }
         const bool submitted = event.kind == store::EventKind::submitted;
         if (submitted) plan.told.submitted = std::max(plan.told.submitted, event.end);
         if (event.kind == store::EventKind::finished || event.kind == store::EventKind::removed)

@@ -13,7 +13,15 @@ namespace grid::node {
 struct Told {
     store::Proc submitted = 0;  // of how many jobs
     Ranges ended;               // of the jobs in one group
-    GRID_FIELDS(submitted, ended)
+    // The last event that revived jobs. Those no longer count as ended, so it stands for all before it.
+    store::EventNumber retried = 0;
+    Millis retried_at{};
+    GRID_FIELDS(submitted, ended, retried, retried_at)
+
+    // The time tells apart the events to which rival epochs gave one number.
+    bool covers(const store::Event& event) const {
+        return event.number <= retried && event.time <= retried_at;
+    }
 };
 
 // What a group of events puts into the user's folders.
@@ -28,6 +36,7 @@ struct DeliveryPlan {
     std::map<std::string, std::string> user_logs;  // the text for each
     store::Delivered receipt;
     Told told;  // once this is done
+    Ranges revived;
 };
 
 struct DeliveryFacts {

@@ -66,6 +66,7 @@ std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs
 Ranges ended_before(const store::Table& database, const Deliver& group) {
     Ranges ended;
     for (const Parcel& parcel : group.parcels) {
+        if (parcel.event.revives()) continue;
         store::each<store::Proc>(database, store::key(LocalKey::ended, group.batch),
                                  store::key(LocalKey::ended, group.batch, parcel.event.first),
                                  [&](std::string_view key, store::Proc first) {
@@ -76,6 +77,21 @@ Ranges ended_before(const store::Table& database, const Deliver& group) {
                                  });
     }
     return ended;
+}
+
+void cut_ended(store::Table& database, store::BatchId id, store::Proc first, store::Proc end) {
+    std::vector<std::pair<store::Proc, store::Proc>> rows;
+    store::each<store::Proc>(database, store::key(LocalKey::ended, id),
+                             store::key(LocalKey::ended, id, first),
+                             [&](std::string_view key, store::Proc from) {
+                                 if (from < end) rows.emplace_back(from, store::key_number(key, 1) + 1);
+                                 return from < end;
+                             });
+    for (const auto& [from, to] : rows) {
+        const std::string key = store::key(LocalKey::ended, id, to - 1);
+        to > end ? store::save(database, key, end) : database.erase(key);
+        if (from < first) store::save(database, store::key(LocalKey::ended, id, first - 1), from);
+    }
 }
 
 }  // namespace
@@ -158,9 +174,8 @@ void Home::resume(const RoundPtr& round) {
         journal.reset();
         store::erase_all(context_.database, store::key(LocalKey::ended, id));
     }
-    if (journal)
-        round->told.submitted = (journal->failed ? journal->told_before : journal->told_after).submitted;
-    if (round->epoch.number > 0) round->told.ended = ended_before(context_.database, round->group);
+    if (journal) round->told = journal->failed ? journal->told_before : journal->told_after;
+    round->told.ended = round->epoch.number > 0 ? ended_before(context_.database, round->group) : Ranges{};
     if (journal && journal->epoch != round->epoch) {
         // Its numbers mean nothing in this epoch, but what it began must be finished.
         if (!journal->failed && !journal->steps.empty()) return commit(round, std::move(*journal));
@@ -206,7 +221,9 @@ void Home::open_results(const RoundPtr& round) {
     });
     round->awaited = 1;  // for this loop itself
     for (const Parcel& parcel : round->group.parcels) {
-        if (parcel.outcome() == nullptr || round->told.ended.contains(parcel.event.first)) continue;
+        if (parcel.outcome() == nullptr || round->told.ended.contains(parcel.event.first) ||
+            round->told.covers(parcel.event))
+            continue;
         ++round->awaited;
         const Then<Done> done = unless_lost(round, parcel.event.number, one_opened);
         const auto opened = [round, done, number = parcel.event.number](Result<ManifestPtr> manifest) {
@@ -225,7 +242,7 @@ void Home::fetch_files(const RoundPtr& round) {
         {round->batch->jobs, context_.view.roster(), context_.self, context_.database, round->told});
     auto& notes = round->plan.receipt.notes;
     notes.insert(notes.end(), round->losses.begin(), round->losses.end());
-    if (round->plan.pieces.empty() && round->plan.user_logs.empty())
+    if (round->plan.pieces.empty() && round->plan.user_logs.empty() && round->plan.revived.empty())
         return answer(round->group.batch, round->epoch, round->plan.receipt);
 
     std::map<std::pair<store::EventNumber, std::vector<NodeId>>, std::vector<store::Blob>> by_result;
@@ -260,6 +277,9 @@ void Home::stage(const RoundPtr& round) {
                           round->epoch,        round->told,      round->plan.told,   round->group.digest};
                       store::save(context_.database, store::key(LocalKey::journal, round->group.batch),
                                   journal);
+                      // Under the same flush: were this lost, the new results would be taken for repeats.
+                      for (const auto& [end, first] : round->plan.revived.first_by_end())
+                          cut_ended(context_.database, round->group.batch, first, end);
                       context_.storage.flush(
                           or_fail(round->fail, [this, round, journal](Done) { commit(round, journal); }));
                   }));
@@ -275,8 +295,11 @@ void Home::commit(const RoundPtr& round, Journal journal) {
         kept.failed = !result;
         if (result) {
             kept.steps.clear();
-            for (const auto& [end, first] : kept.told_after.ended.first_by_end())
+            for (const auto& [end, first] : kept.told_after.ended.first_by_end()) {
+                if (round->epoch.number > 0)
+                    cut_ended(context_.database, id, first, end);  // no two may overlap
                 store::save(context_.database, store::key(LocalKey::ended, id, end - 1), first);
+            }
         }
         store::save(context_.database, store::key(LocalKey::journal, id), kept);
         if (result && kept.epoch != round->epoch)

@@ -20,6 +20,9 @@ std::string key_of(store::BatchId id, const Hash& digest) {
     return store::key(LocalKey::submission, id, digest);
 }
 
+// It marks a batch that was delivered, and whose record stays only in case its failures are retried.
+std::string resting_key(store::BatchId id) { return store::key(LocalKey::journal, id, 0); }
+
 // The batches that have a journal or claims, which can outlast a record that was lost.
 void add_strays(const store::Table& database, std::vector<store::PinId>& pins) {
     for (const LocalKey kind : {LocalKey::journal, LocalKey::claim, LocalKey::ended}) {
@@ -61,6 +64,7 @@ void Ledger::drop(store::BatchId id, const Hash& digest) { context_.database.era
 
 void Ledger::open(const Deliver& group, const Then<std::shared_ptr<Open>>& then) {
     const std::string key = key_of(group.batch, group.digest);
+    if (context_.database.get(resting_key(group.batch))) context_.database.erase(resting_key(group.batch));
     if (const auto known = open_.find(key); known != open_.end()) return then(known->second);
     auto submission = store::load<Submission>(context_.database, key);
     if (!submission && losses_ == 0) return then(no_record());
@@ -114,7 +118,9 @@ std::optional<Ledger::Entry> Ledger::next_outdated() {
     const store::Epoch epoch = context_.view.roster().epoch;
     std::optional<Entry> found;
     const auto visit = [&](std::string_view key, Submission submission) {
-        if (submission.epoch == epoch || submission.key.empty()) return true;
+        if (submission.epoch == epoch || submission.key.empty() ||
+            context_.database.get(resting_key(store::key_number(key, 0))))
+            return true;
         outdated_from_ = key;
         const std::size_t digest_at = store::key(LocalKey::submission, 0).size();
         found = {store::key_number(key, 0), decode<Hash>(key.substr(digest_at)), std::move(submission)};
@@ -148,6 +154,9 @@ void Ledger::forget_settled() {
     context_.coordinator.ask(request, [this, pins = request.pins](Result<ReviewPins::Reply> reply) {
         for (std::size_t i = 0; reply && i < std::min(pins.size(), reply->verdicts.size()); ++i) {
             const store::BatchId id = pins[i].job.batch;
+            if (reply->verdicts[i] == store::Verdict::keep_for_retry &&
+                !context_.database.get(resting_key(id)))
+                context_.database.put(resting_key(id), {});
             if (reply->verdicts[i] != store::Verdict::release || in_use(id)) continue;
             std::erase_if(open_, [&](const auto& batch) { return store::key_number(batch.first, 0) == id; });
             for (const LocalKey kind :

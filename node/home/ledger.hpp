@@ -9,8 +9,9 @@ namespace grid::node {
 // Names a batch's content: its encoded description and its inputs, whoever holds them.
 Hash digest_of(const std::string& description, store::FileSet inputs);
 
-// The home's own record of the batches submitted here, kept until each is delivered. Results go only to the
-// user and folders that it names, and it has all that is needed to submit a batch again to a new epoch.
+// The home's own record of the batches submitted here, kept until each is delivered and past retrying.
+// Results go only to the user and folders that it names, and it has all that is needed to submit an
+// undelivered batch again to a new epoch.
 class Ledger {
 public:
     struct Submission {

@@ -11,12 +11,13 @@ struct Parcel {
 
     // What the event hands over to the user, if anything.
     const store::Outcome* outcome() const {
-        return event.ends_attempt() && attempt && !attempt->outcomes.empty() ? &attempt->outcomes.front()
-                                                                             : nullptr;
+        const bool hands_over = event.ends_attempt() && event.kind != store::EventKind::requeued;
+        return hands_over && attempt && !attempt->outcomes.empty() ? &attempt->outcomes.front() : nullptr;
     }
 };
 
 // The next events of a batch, from the coordinator to its home. The answer comes when they are on disk.
+// Either all of them revive jobs, or none does.
 struct Deliver {
     static constexpr std::string_view kind = "deliver";
     store::BatchId batch = 0;

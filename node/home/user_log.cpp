@@ -49,6 +49,13 @@ std::string bytes_moved(std::string_view scope) {
     return fmt::format("\t0  -  {0} Bytes Sent By Job\n\t0  -  {0} Bytes Received By Job\n", scope);
 }
 
+// With an outcome, the job ended by itself and runs again.
+std::string eviction(const store::Attempt& attempt, const std::string& reason) {
+    const store::Outcome outcome = attempt.outcomes.empty() ? store::Outcome{} : attempt.outcomes.front();
+    return "Job was evicted.\n\t(0) CPU times\n" + usage(outcome.user_cpu, outcome.system_cpu, "Run Remote") +
+           usage({}, {}, "Run Local") + bytes_moved("Run") + (attempt.outcomes.empty() ? "" : reason);
+}
+
 std::string termination(const store::Outcome& outcome) {
     std::string text =
         outcome.signal != 0
@@ -73,22 +80,24 @@ std::string user_log_entry(const Parcel& parcel, store::Proc proc, const std::st
     const std::string noted =
         note.empty() ? "" : entry(Code::generic, printable(note).substr(0, max_note_bytes) + '\n');
     const std::string reason = '\t' + printable(event.reason.text) + '\n';
+    const auto submission = [&] { return "Job submitted from host: " + host(roster, home) + '\n'; };
     switch (event.kind) {
-        case EventKind::submitted:
-            return entry(Code::submit, "Job submitted from host: " + host(roster, home) + '\n');
+        case EventKind::submitted: return entry(Code::submit, submission());
         case EventKind::started: {
             const NodeId node = parcel.attempt->placements.front().node;
             return entry(Code::execute, fmt::format("Job executing on host: {}\n\tSlotName: slot1@{}\n",
                                                     host(roster, node), roster.name_of(node)));
         }
         case EventKind::requeued:
-            if (parcel.attempt->started_at == 0ms) return {};
-            return entry(Code::evict, "Job was evicted.\n\t(0) CPU times\n" + usage({}, {}, "Run Remote") +
-                                          usage({}, {}, "Run Local") + bytes_moved("Run"));
+            // Readers take a job that has terminated for gone, until it is submitted again.
+            if (event.revives()) return entry(Code::submit, submission() + "    " + reason.substr(1));
+            return parcel.attempt->started_at == 0ms ? ""
+                                                     : entry(Code::evict, eviction(*parcel.attempt, reason));
         case EventKind::finished: return noted + entry(Code::terminate, termination(*parcel.outcome()));
         case EventKind::held:
-            return noted + entry(Code::hold, fmt::format("Job was held.\n{}\tCode {} Subcode 0\n", reason,
-                                                         static_cast<int>(event.reason.code)));
+            return noted +
+                   entry(Code::hold, fmt::format("Job was held.\n{}\tCode {} Subcode {}\n", reason,
+                                                 static_cast<int>(event.reason.code), event.reason.subcode));
         case EventKind::released: return entry(Code::release, "Job was released.\n" + reason);
         case EventKind::removed: return entry(Code::abort, "Job was aborted.\n" + reason);
     }

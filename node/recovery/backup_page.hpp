@@ -16,7 +16,8 @@ using BackupRows = std::vector<std::pair<Bytes, Bytes>>;
 struct PinnedSet {
     store::PinId pin;
     store::FileSet set;
-    GRID_FIELDS(pin, set)
+    bool spare = false;  // kept only for a retry, and no loss if it is gone
+    GRID_FIELDS(pin, set, spare)
 };
 
 struct BackupChunk {

@@ -69,8 +69,11 @@ ReadState::Reply BackupSource::read(const ReadState& request) {
         bytes += key.size() + value.size();
         reply.rows.emplace_back(std::string(key), std::string(value));
         const auto pin = pin_in(key, value);
-        if (pin && queue.verdict(*pin, context_.environment.wall()) == store::Verdict::keep) {
-            if (auto set = queue.pinned(*pin); set.has_blobs()) reply.pins.push_back({*pin, std::move(set)});
+        const auto verdict = pin ? queue.verdict(*pin, context_.environment.wall()) : store::Verdict::release;
+        const bool spare = verdict == store::Verdict::keep_for_retry;
+        if (verdict == store::Verdict::keep || spare) {
+            if (auto set = queue.pinned(*pin); set.has_blobs())
+                reply.pins.push_back({*pin, std::move(set), spare});
         }
         return true;
     });

@@ -158,7 +158,8 @@ void BackupWriter::list_pins() {
 void BackupWriter::give_up(std::size_t pin, const Error& error) {
     if (error.code != files_lost && error.code != "unavailable")
         return failure()(error);  // this node's fault
-    if (std::exchange(pins_[pin].missing, true) || ++summary_.missing_sets > max_named_missing) return;
+    if (std::exchange(pins_[pin].missing, true) || pins_[pin].pinned.spare) return;
+    if (++summary_.missing_sets > max_named_missing) return;
     const store::PinId id = pins_[pin].pinned.pin;
     summary_.missing.push_back(id.number == 0
                                    ? fmt::format("the inputs of batch {}: {}", id.job.batch, error.message)

@@ -137,7 +137,12 @@ void Recovery::begin(store::Roster roster, store::Epoch epoch, store::BatchId la
     for (auto& [id, member] : roster.members)
         member.role = id == context_.self ? store::Role::voter : store::Role::member;
     roster.version = replica_.applied();
-    roster.format = store::format_level;
+    // Members that are down may be lost for good, and must not keep the format from rising.
+    const bool upgrading = std::ranges::any_of(roster.members, [&view = context_.view](const auto& member) {
+        const Advert* advert = view.advert(member.first);
+        return view.alive(member.first) && advert != nullptr && advert->format < store::format_level;
+    });
+    roster.format = upgrading ? std::max(roster.format, 2U) : store::format_level;
     roster.epoch = epoch;
     roster.vacant_votes = 0;
     const Begun begun{epoch.number,
@@ -199,7 +204,7 @@ void Recovery::take_over_batches(NodeId former) {
     store::Table& state = replica_.state();
     for (const std::string& key : store::keys_of(state, store::key(store::StateKey::batch))) {
         auto batch = *store::load<store::BatchRecord>(state, key);
-        if (batch.home != former || batch.settled()) continue;
+        if (batch.home != former || (batch.settled() && batch.retry_until == 0ms)) continue;
         batch.home = context_.self;
         batch.seal = ledger_.reseal(store::key_number(key, 0), batch);
         store::save(state, key, batch);

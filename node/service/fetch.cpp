@@ -55,6 +55,7 @@ private:
 
     void describe(const store::BatchRecord& batch) {
         reply_.home = batch.delivers ? owner_.context_.view.roster().name_of(batch.home) : "";
+        reply_.retries = batch.retries;
         reply_.awaits_delivery = batch.delivers && !batch.settled();
     }
 
@@ -67,7 +68,8 @@ private:
         if (places_.empty()) return locate();
         place_ = std::move(places_.front());
         places_.pop_front();
-        const bool has_result = place_.attempt && !place_.attempt->outcomes.empty();
+        const bool has_result =
+            place_.attempt && !place_.attempt->outcomes.empty() && place_.attempt->event != 0;
         if (at_.attempt != 0 && (!has_result || place_.attempt->number != at_.attempt)) {
             throw Error{fmt::format("job {} started again while its result was fetched", place_.job.text()),
                         "fetch it again once it has ended", "not_found"};
@@ -206,7 +208,8 @@ void Fetches::collect(const store::Caller& caller, const api::Collect& request,
     if (request.take) context_.view.roster().require_format(needed_format, "taking a batch's results");
     const auto propose = [this, caller, request, then] {
         context_.coordinator.ask(
-            Propose{store::Collect{caller, request.cluster, request.take ? request.ended : std::nullopt}},
+            Propose{store::Collect{caller, request.cluster, request.take ? request.ended : std::nullopt,
+                                   request.retries}},
             or_fail(then,
                     [then](const Propose::Reply& reply) { then(api::Collect::Reply{reply.answer != 0}); }));
     };

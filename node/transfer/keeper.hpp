@@ -41,6 +41,7 @@ private:
         store::Blobs others;
         Millis review_at{};        // by the wall clock, as the logs expire
         std::uint64_t doubts = 0;  // not yet dispelled
+        bool resting = false;      // kept only for a retry
     };
 
     void serve(const HoldCopy& copy, Then<Done> then);
@@ -53,7 +54,7 @@ private:
     void review();
     void expect_mending();
     void review_soon();
-    void settle(const std::string& key, store::Verdict verdict, Millis next_review);
+    void settle(const std::string& key, store::Verdict verdict, Millis wall);
     void mend(const HoldCopy& copy);
     // Gives those that could not confirm their copies.
     void check_holders(const HoldCopy& copy, std::vector<NodeId> unchecked,

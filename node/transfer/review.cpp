@@ -10,6 +10,8 @@ namespace {
 
 // Logs are kept for weeks, and there are many.
 constexpr Millis logs_review_period = 6h;
+// A retry makes its inputs worth mending again.
+constexpr Millis resting_review_period = 1min;
 constexpr std::size_t reviewed_at_once = 2000;
 // Lets several causes share one review.
 constexpr Millis soon = 200ms;
@@ -68,8 +70,7 @@ void Keeper::review() {
     context_.coordinator.ask(request, [=, this](Result<ReviewPins::Reply> reply) {
         reviewing_ = false;
         if (!reply || reply->verdicts.size() != keys.size()) return;
-        for (std::size_t i = 0; i < keys.size(); ++i)
-            settle(keys[i], reply->verdicts[i], wall + logs_review_period);
+        for (std::size_t i = 0; i < keys.size(); ++i) settle(keys[i], reply->verdicts[i], wall);
         if (!reply->to_mend.empty()) mending_ = found_in_round_ = true;
         for (const auto& [pin, set] : reply->to_mend) mend({pin, set});
         if (ends_round) end_round();
@@ -80,16 +81,24 @@ void Keeper::review() {
     });
 }
 
-void Keeper::settle(const std::string& key, store::Verdict verdict, Millis next_review) {
+void Keeper::settle(const std::string& key, store::Verdict verdict, Millis wall) {
+    using store::Verdict;
     const auto found = held_.find(key);
     if (found == held_.end()) return;
-    // Logs that were delivered count against no quota, so they give way on a full disk.
-    const bool keeps_logs = !found->second.logs.empty() && context_.storage.state() == DiskState::sound;
-    if (verdict == store::Verdict::release || (verdict == store::Verdict::keep_logs && !keeps_logs)) {
+    Held& held = found->second;
+    const bool rested = std::exchange(held.resting, verdict == Verdict::keep_for_retry);
+    // What is kept after its delivery counts against no quota, so it gives way on a full disk.
+    const bool has_room = context_.storage.state() == DiskState::sound;
+    if (verdict == Verdict::keep_logs && has_room && !held.logs.empty()) {
+        save(key, {held.pin, held.logs, {}, wall + logs_review_period});
+    } else if (verdict == Verdict::keep_for_retry && has_room) {
+        held.review_at = wall + resting_review_period;
+    } else if (verdict != Verdict::keep && verdict != Verdict::copy_again) {
         context_.database.erase(key);
         held_.erase(found);
-    } else if (verdict == store::Verdict::keep_logs) {
-        save(key, {found->second.pin, found->second.logs, {}, next_review});
+    } else if (rested) {
+        ++held.doubts;  // another holder may have given way meanwhile
+        expect_mending();
     }
 }
 

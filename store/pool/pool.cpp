@@ -137,10 +137,9 @@ void PoolWriter::apply(const Move& command) {
 
 void PoolWriter::apply(const Configure& command) {
     Roster roster = read_roster(table_);
-    for (const auto& [name, value] : command.changes) {
-        if (name == "quota" || name == "history") roster.require_format(2, "the setting " + name);
-        roster.settings.set(name, value);
-    }
+    roster.settings = roster.settings_with(command.changes);
+    if (command.changes.contains("notify"))
+        roster.settings.notify_user = roster.settings.notify.empty() ? "" : command.by;
     save_roster(std::move(roster));
 }
 
@@ -149,6 +148,7 @@ void PoolWriter::apply(const RaiseFormat& command) {
     if (command.level <= roster.format) return;
     // History from before the pool had a limit on it gets the whole span.
     if (roster.format < 2) set_count(table_, Counter::history_from, std::max(time_, 1ms).count());
+    if (command.level >= 3) set_count(table_, Counter::format, command.level);
     roster.format = command.level;
     save_roster(std::move(roster));
 }

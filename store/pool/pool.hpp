@@ -46,7 +46,8 @@ struct Move {
 
 struct Configure {
     Settings changes;
-    GRID_FIELDS(changes)
+    std::string by;  // format 3: the caller, as whom a `notify` among the changes will run
+    GRID_FIELDS(changes, by)
 };
 
 struct RaiseFormat {

@@ -8,45 +8,11 @@
 namespace grid::store {
 namespace {
 
-// Several renewals must fit into one lease.
-constexpr Millis shortest_lease = 1s;
-constexpr Millis shortest_history = 1s;
 // Enough for every machine of a large lab to be wiped twice.
 constexpr std::size_t max_departed = 256;
 constexpr std::size_t max_name_bytes = 63;
 
 }  // namespace
-
-void PoolSettings::set(const std::string& name, const std::string& value) {
-    if (name == "lease") {
-        lease = parse_duration(value);
-        if (lease < shortest_lease) throw Error{"a lease of " + value + " is too short", "use 1s or more"};
-    } else if (name == "admins") {
-        admins = split_list(value);
-    } else if (name == "submitters") {
-        submitters = split_list(value);
-    } else if (name == "quota") {
-        quota = same_ignoring_case(trim(value), "none") ? no_quota : parse_size(value, mib);
-        if (quota == 0)
-            throw Error{"a quota of 0 would refuse every job", "give a size such as 100G, or none"};
-    } else if (name == "history") {
-        history = parse_duration(value);
-        if (history < shortest_history)
-            throw Error{"a history of " + value + " is too short", "use 1s or more, such as 30d"};
-    } else {
-        throw Error{fmt::format("the pool has no setting \"{}\"", printable(name)),
-                    "its settings are admins, history, lease, quota and submitters; a node's are changed "
-                    "with `grid up --set`"};
-    }
-}
-
-Settings PoolSettings::shown() const {
-    return {{"lease", format_duration(lease)},
-            {"admins", join(admins, ",")},
-            {"history", format_duration(history)},
-            {"quota", quota == no_quota ? "none" : format_size(quota)},
-            {"submitters", join(submitters, ",")}};
-}
 
 std::string Roster::name_of(NodeId id) const {
     if (const auto found = members.find(id); found != members.end()) return found->second.name;

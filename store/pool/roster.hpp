@@ -38,7 +38,7 @@ struct Member {
 inline constexpr std::uint64_t no_quota = UINT64_MAX, new_pool_quota = 500 * gib;
 
 // What an account or a person may have. Each is a setting: `max_gpus` for every account, or `max_gpus.WHO`
-// for an "account", an "account/person", or each person of "account/*" or "*/*".
+// for an "account", or for an "account/person", where "*" stands for each account or each person.
 struct Allowance {
     std::optional<double> weight;
     std::optional<std::int64_t> max_cpus, max_gpus;
@@ -61,7 +61,7 @@ struct PoolSettings {
     GRID_FIELDS(lease, admins, submitters, quota, history, allowances, half_life, memory_doubling, notify,
                 notify_user)
 
-    // Each field from the most particular setting that has it.
+    // Each field from the most particular setting that has it. A person is bound by the account's as well.
     Allowance allowance_of(const std::string& account) const;
     Allowance allowance_of(const std::string& account, const std::string& person) const;
 
@@ -92,6 +92,8 @@ struct Roster {
     NodeId named(std::string_view name) const;
     // Throws Error, saying that `feature` must wait, unless the pool writes that format.
     void require_format(std::uint32_t level, std::string_view feature) const;
+    // Throws Error if a change is unsound, or must wait for a later format.
+    PoolSettings settings_with(const Settings& changes) const;
 
     std::string name_of(NodeId id) const;
 };

@@ -27,7 +27,11 @@ enum class StateKey : char {
     history = 'h',       // ~event number: the latest comes first
     answer = 'x',        // request
     answer_order = 'y',  // serial number
-    forgetting = 'f'     // batch
+    forgetting = 'f',    // batch
+    terms = 't',         // batch: those that were edited. Every batch with an amendment has this key
+    amendment = 'm',     // batch, last proc
+    progress = 'p',      // request: of one that is partly done
+    use = 'w'            // hour, owner, person
 };
 
 enum class Counter {
@@ -40,6 +44,7 @@ enum class Counter {
     epoch,
     epoch_began,  // when
     epoch_batch,  // the last batch number that an earlier epoch may have given out
+    format,       // the roster's, from format 3 on; cheaper to read
 };
 
 }  // namespace grid::store

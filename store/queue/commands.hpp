@@ -1,6 +1,7 @@
 #pragma once
 
-// The decisions about jobs that the log records. Each is harmless to repeat.
+// The decisions about jobs that the log records. Each is harmless to repeat. Fields of a format that the
+// pool does not write yet are ignored, as an older release would ignore them.
 
 #include "store/queue/model.hpp"
 
@@ -30,7 +31,7 @@ struct Accept {
     FileSet inputs;
     std::uint64_t input_bytes = 0;
     Bytes seal;
-    std::string person;  // format 3; the coordinator drops it before then
+    std::string person;  // format 3
     GRID_FIELDS(last, home, delivers, inputs, input_bytes, seal, person)
 };
 
@@ -73,7 +74,8 @@ struct Act {
     std::vector<job::Selector> jobs;
     bool all = false;
     std::string reason;
-    // Format 3. With `all`: only this person's jobs; or, with neither, a refusal if several are named.
+    // Format 3. With `all`: only this person's jobs. With neither, a removal must not span several named
+    // people.
     std::string person;
     bool everyone = false;
     GRID_FIELDS(request, verb, caller, jobs, all, reason, person, everyone)
@@ -110,8 +112,9 @@ struct Abandon {
 struct Collect {
     Caller caller;
     BatchId batch = 0;
-    std::optional<Proc> ended;  // how many jobs that is; if not given, all
-    GRID_FIELDS(caller, batch, ended)
+    std::optional<Proc> ended;             // how many jobs that is; if not given, all
+    std::optional<std::uint64_t> retries;  // format 3: the batch's, when the fetch began
+    GRID_FIELDS(caller, batch, ended, retries)
 };
 
 // Erases a settled batch, or the next part of it.
@@ -129,13 +132,18 @@ struct Enforce {
     GRID_FIELDS(verb, batch, first, end, reason)
 };
 
-// Changes the attributes of those of the jobs that are idle or held.
+// Amend and Retry do a bounded part of their work each time. While the answer has this bit, the same command
+// must be proposed again; the last answer counts all the jobs that changed.
+inline constexpr std::uint64_t more_to_do = 1ULL << 62U;
+
+// Changes the attributes of those of the jobs that are idle or held, and the job::Terms of whole batches.
 struct Amend {
     std::uint64_t request = 0;  // as in Act
     Caller caller;
     std::vector<job::Selector> jobs;
     job::Attributes attributes;
-    GRID_FIELDS(request, caller, jobs, attributes)
+    std::string reason;  // of a Retry, if it is not just the caller's wish
+    GRID_FIELDS(request, caller, jobs, attributes, reason)
 };
 
 // Amends and queues again those of the jobs that failed, or that the pool itself has held.

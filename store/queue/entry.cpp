@@ -12,6 +12,7 @@ Applied apply_entry(Table& state, std::uint64_t index, const Entry& entry) {
         if constexpr (std::is_same_v<T, Reserve>) pool.open_account(command.owner);
         if constexpr (std::is_same_v<T, Reclaim>) pool.open_account(command.request.owner);
         if constexpr (std::is_same_v<T, Forget>) {
+            expire_use(state, entry.time);
             return queue.wrote(command.batch) ? 0 : forget_some(state, command.batch);
         } else if constexpr (requires { queue.apply(command); }) {
             return queue.apply(command);
@@ -29,6 +30,8 @@ Applied apply_entry(Table& state, std::uint64_t index, const Entry& entry) {
         }
     }
     applied.events = queue.finish();
+    applied.amended = queue.amended();
+    applied.new_terms = queue.new_terms();
     applied.roster_changed = pool.roster_changed();
     return applied;
 }

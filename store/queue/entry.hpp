@@ -13,7 +13,9 @@ namespace grid::store {
 using Command = std::variant<Found, Invitation, Join, Move, Configure, Reserve, Stage, Accept, Assign, Start,
                              Finish, Requeue, Act, Delivered, AddHolder,
                              // Format 2.
-                             RaiseFormat, Expel, Reclaim, Abandon, Collect, Forget>;
+                             RaiseFormat, Expel, Reclaim, Abandon, Collect, Forget,
+                             // Format 3.
+                             Enforce, Amend, Retry, KeepLogs>;
 
 struct Entry {
     Millis time{};
@@ -24,6 +26,8 @@ struct Entry {
 struct Applied {
     std::vector<Result<std::uint64_t>> answers;  // one for each command
     std::vector<Event> events;
+    std::vector<JobRange> amended;
+    std::vector<BatchId> new_terms;  // batches whose job::Terms were edited
     bool roster_changed = false;
 };
 

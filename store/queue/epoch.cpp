@@ -14,6 +14,7 @@ constexpr EventNumber event_leap = 1'000'000'000;
 BatchId begin_epoch(Table& state, const Roster& roster, BatchId last_known, Millis time) {
     save(state, key(StateKey::roster), roster);
     if (counted(state, Counter::history_from) == 0) set_count(state, Counter::history_from, time.count());
+    if (roster.format >= 3) set_count(state, Counter::format, roster.format);
     QueueWriter(state, time).drop_reservations();
 
     const BatchId seen = std::max(last_known, counted(state, Counter::batch));

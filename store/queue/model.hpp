@@ -59,10 +59,11 @@ struct Outcome {
     Limit limit = Limit::none;
     std::uint64_t peak_disk_kb = 0;  // 0 unless it was measured
     std::string last_words;          // the end of its stderr, if it failed
+    std::int32_t success_code = 0;   // HTCondor's success_exit_code
     GRID_FIELDS(exit_code, signal, wall, user_cpu, system_cpu, peak_memory_kb, files, note, bytes, limit,
-                peak_disk_kb, last_words)
+                peak_disk_kb, last_words, success_code)
 
-    bool succeeded() const { return exit_code == 0 && signal == 0; }
+    bool succeeded() const { return exit_code == success_code && signal == 0 && limit == Limit::none; }
 };
 
 enum class Phase : std::uint8_t {
@@ -89,7 +90,7 @@ struct Attempt {
     std::vector<Placement> placements;
     Millis started_at{}, ended_at{};
     std::vector<Outcome> outcomes;  // by rank
-    EventNumber event = 0;          // the one that announced its outcomes
+    EventNumber event = 0;          // the one that announced its outcomes; 0 if they are no result
     std::string delivery_note;
     // Format 3.
     Tally tally;                  // of the job, up to and including this attempt
@@ -99,6 +100,7 @@ struct Attempt {
                 delivery_note, tally, reason, logs)
 
     bool active() const { return phase == Phase::assigned || phase == Phase::started; }
+    bool succeeded() const { return !outcomes.empty() && std::ranges::all_of(outcomes, &Outcome::succeeded); }
 };
 
 // Idle, held and removed jobs lie in spans. Any other job's state is that of its latest attempt.
@@ -164,11 +166,13 @@ struct BatchRecord {
     bool fetched = false;
     std::string abandoned;  // why it is no longer delivered
     // Format 3.
-    std::string person;  // job::Terms::person
-    Millis run_time{};   // of the jobs that succeeded or failed
+    std::string person;         // job::Terms::person
+    Millis run_time{};          // of the jobs that succeeded or failed
+    Millis retry_until{};       // set when it no longer needs its inputs, if some of its jobs failed
+    std::uint64_t retries = 0;  // failures that were taken back
     GRID_FIELDS(owner, home, delivers, digest, count, submitted_at, idle, active, held, removed, succeeded,
                 failed, announced, delivered, first_failed, first_noted, noted, key, seal, input_bytes,
-                result_bytes, charged, ended_at, fetched, abandoned, person, run_time)
+                result_bytes, charged, ended_at, fetched, abandoned, person, run_time, retry_until, retries)
 
     bool finished() const { return idle + active + held == 0; }
     // Nothing of it waits to run, to be delivered or to be fetched.
@@ -198,6 +202,13 @@ struct Event {
 
     AttemptId attempt_id() const { return {{batch, first}, attempt}; }
     bool ends_attempt() const { return attempt != 0 && kind != EventKind::started; }
+    // Jobs that had failed wait again, and their batch may have been finished.
+    bool revives() const { return attempt == 0 && kind == EventKind::requeued; }
+};
+
+struct JobRange {
+    BatchId batch = 0;
+    Proc first = 0, end = 0;
 };
 
 // Attributes that replace the submitted ones for some jobs of a batch. A job has at most one.

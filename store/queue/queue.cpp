@@ -1,8 +1,30 @@
 #include "store/queue/queue.hpp"
 
 #include "store/pool/counter.hpp"
+#include "store/queue/use.hpp"
 
 namespace grid::store {
+namespace {
+
+// A coordinator that is stale, or whose clock is ahead, must not release what another has let be retried.
+constexpr Millis retry_margin = 24h;
+
+// Of a kind that is keyed by batch and last job.
+template <class Range>
+std::vector<Range> ranges_within(const Table& table, StateKey kind, JobRange jobs, std::size_t limit) {
+    std::vector<Range> found;
+    each<Range>(table, key(kind, jobs.batch), key(kind, jobs.batch, jobs.first),
+                [&](std::string_view, Range range) {
+                    if (range.first >= jobs.end) return false;
+                    range.first = std::max(range.first, jobs.first);
+                    range.end = std::min(range.end, jobs.end);
+                    found.push_back(std::move(range));
+                    return found.size() < limit && found.back().end < jobs.end;
+                });
+    return found;
+}
+
+}  // namespace
 
 std::optional<BatchRecord> Queue::batch(BatchId id) const {
     return load<BatchRecord>(table_, key(StateKey::batch, id));
@@ -83,8 +105,11 @@ bool Queue::superseded(AttemptId id) const {
     if (!record) return of > counted(table_, Counter::epoch_batch) && !may_come(of);  // it was forgotten
     // A rival epoch may have ordered it.
     if (id.job.proc >= record->count) return true;
-    const JobState state = job(id.job).state;
-    return state == JobState::completed || state == JobState::removed;
+    // Not so for a job that failed: in a later state it may have been retried.
+    const Job now = job(id.job);
+    return now.state == JobState::removed ||
+           (now.state == JobState::completed &&
+            (counted(table_, Counter::format) < 3 || now.attempt->succeeded()));
 }
 
 bool Queue::may_come(BatchId id) const {
@@ -92,16 +117,7 @@ bool Queue::may_come(BatchId id) const {
 }
 
 std::vector<Span> Queue::spans(BatchId id, Proc first, Proc end, std::size_t limit) const {
-    std::vector<Span> found;
-    each<Span>(table_, key(StateKey::span, id), key(StateKey::span, id, first),
-               [&](std::string_view, Span span) {
-                   if (span.first >= end) return false;
-                   span.first = std::max(span.first, first);
-                   span.end = std::min(span.end, end);
-                   found.push_back(std::move(span));
-                   return found.size() < limit && found.back().end < end;
-               });
-    return found;
+    return ranges_within<Span>(table_, StateKey::span, {id, first, end}, limit);
 }
 
 std::vector<Proc> Queue::active(BatchId id, Proc first, Proc end, std::size_t limit) const {
@@ -158,6 +174,39 @@ std::vector<Event> Queue::events(EventNumber after, std::size_t limit) const {
     return found;
 }
 
+std::vector<Amendment> Queue::amendments(BatchId id, Proc first, Proc end, std::size_t limit) const {
+    if (!table_.get(key(StateKey::terms, id))) return {};
+    return ranges_within<Amendment>(table_, StateKey::amendment, {id, first, end}, limit);
+}
+
+job::Attributes Queue::amended(JobId id) const {
+    auto changes = load<job::Attributes>(table_, key(StateKey::terms, id.batch));
+    if (!changes) return {};
+    for (auto& own :
+         ranges_within<Amendment>(table_, StateKey::amendment, {id.batch, id.proc, id.proc + 1}, 1))
+        changes->merge(own.attributes);
+    return std::move(*changes);
+}
+
+void Queue::each_latest(BatchId id, Proc first, Proc end,
+                        const std::function<bool(Proc, const Attempt&)>& visit) const {
+    each<Attempt>(table_, key(StateKey::latest, id), key(StateKey::latest, id, first),
+                  [&](std::string_view at, const Attempt& attempt) {
+                      const auto proc = static_cast<Proc>(key_number(at, 1));
+                      return proc < end && visit(proc, attempt) && proc + 1 < end;
+                  });
+}
+
+void Queue::each_use(
+    Millis since,
+    const std::function<void(Millis, const std::string&, const std::string&, const Use&)>& visit) const {
+    each<UseRow>(table_, key(StateKey::use), key(StateKey::use, std::max(since, 0ms) / 1h),
+                 [&](std::string_view at, const UseRow& row) {
+                     visit(std::chrono::hours(key_number(at, 0)), row.owner, row.person, row.use);
+                     return true;
+                 });
+}
+
 std::optional<PinId> Queue::find_pin(const std::function<bool(const std::vector<NodeId>&)>& wanted) const {
     constexpr BatchId batches_looked_at = 20'000;
     std::size_t results_left = 50'000;
@@ -190,7 +239,8 @@ std::optional<PinId> Queue::find_pin(const std::function<bool(const std::vector<
 FileSet Queue::pinned(PinId pin) const {
     if (pin.number == 0) return inputs(pin.job.batch);
     const auto found = attempt(pin);
-    return found && !found->outcomes.empty() ? found->outcomes.front().files : FileSet{};
+    if (!found) return {};
+    return found->outcomes.empty() ? found->logs.value_or(FileSet{}) : found->outcomes.front().files;
 }
 
 Verdict Queue::verdict(PinId pin, Millis now) const {
@@ -201,11 +251,15 @@ Verdict Queue::verdict(PinId pin, Millis now) const {
                                  now - counted_time(table_, Counter::epoch_began) < reclaimable_for;
         return may_come(id) || reclaimable ? Verdict::keep : Verdict::release;
     }
-    if (pin.number == 0) return record->needs_inputs() ? Verdict::keep : Verdict::release;
+    const bool kept = record->retry_until != 0ms && now < record->retry_until + retry_margin;
+    if (pin.number == 0 && record->needs_inputs()) return Verdict::keep;
+    if (pin.number == 0) return kept ? Verdict::keep_for_retry : Verdict::release;
     const auto found = attempt(pin);
-    if (!found) return superseded(pin) ? Verdict::release : Verdict::keep;
+    if (!found)
+        return !superseded(pin) && (kept || record->needs_inputs()) ? Verdict::keep : Verdict::release;
     if (found->active()) return Verdict::keep;
-    if (found->outcomes.empty()) return Verdict::release;
+    // The logs of a stopped attempt may be held long before the pool hears of them.
+    if (found->outcomes.empty() && counted(table_, Counter::format) < 3) return Verdict::release;
     if (record->delivered < found->event) return Verdict::keep;
     return now - found->ended_at < logs_kept_for ? Verdict::keep_logs : Verdict::release;
 }

@@ -7,7 +7,8 @@
 
 namespace grid::store {
 
-enum class Verdict : std::uint8_t { keep, copy_again, keep_logs, release };  // only format 1 says copy_again
+// Only format 1 says copy_again. What is kept as logs or for a retry may give way on a full disk.
+enum class Verdict : std::uint8_t { keep, copy_again, keep_logs, release, keep_for_retry };
 
 // Reads the job queue. It lives in the table alone, so a replica starts at once whatever the backlog.
 class Queue {
@@ -44,8 +45,13 @@ public:
     // Throws Error if some that follow `after` are no longer kept.
     std::vector<Event> events(EventNumber after, std::size_t limit) const;
 
-    // In order, those that overlap [first, end), cut to it.
-    std::vector<Amendment> amendments(BatchId id, Proc first, Proc end) const;
+    // At most `limit` of those that overlap [first, end), cut to it. They hold no job::Terms.
+    std::vector<Amendment> amendments(BatchId id, Proc first, Proc end, std::size_t limit = SIZE_MAX) const;
+    // All that replaces the job's submitted attributes.
+    job::Attributes amended(JobId id) const;
+    // The latest attempts of those jobs in [first, end) that have one. The visitor returns false to stop.
+    void each_latest(BatchId id, Proc first, Proc end,
+                     const std::function<bool(Proc, const Attempt&)>& visit) const;
     // Of the attempts that ended in each hour from the one that holds `since`, oldest first.
     void each_use(Millis since,
                   const std::function<void(Millis hour, const std::string& owner, const std::string& person,
@@ -66,6 +72,9 @@ public:
     static constexpr EventNumber kept_events = 1'000'000;
     // For `grid logs`, after delivery.
     static constexpr Millis logs_kept_for = 30 * 24h;
+
+    // For `grid retry`, after a batch with failures was delivered.
+    static constexpr Millis inputs_kept_for = 7 * 24h;
 
     // Its home may be away for this long after a recovery, and still find the inputs of a batch that was
     // lost.
