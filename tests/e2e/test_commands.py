@@ -25,7 +25,7 @@ def test_jobs_lists_the_unfinished_and_history_the_rest(lab, sh):
     for shell in (sh, sh.on(lab["bench"])):
         (ad,) = shell.json("jobs")
         assert (ad["ClusterId"], ad["RemoteHost"], ad["Project"]) == (running, "rack1", "moss")
-        assert f"{running}.0" in shell.grid("jobs").stdout
+        assert f"{running}.0" in shell.grid("jobs --each").stdout
         history = shell.json("history --limit 2")
         assert [(ad["ClusterId"], ad["ExitCode"]) for ad in history] == [(second, 3), (first, 0)]
         assert f"{second}.0" in shell.grid("history --limit 1").stdout

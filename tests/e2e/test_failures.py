@@ -230,7 +230,7 @@ def test_without_a_majority_changes_are_refused_and_jobs_go_on(pool):
     sh.refused("submit job.sub", *names, status=3)
     sh.refused(f"rm {batch}", *names, status=3)
     assert all(name in sh.grid("status").stderr for name in names)
-    listing = sh.grid("jobs")
+    listing = sh.grid("jobs --each")
     assert f"{batch}.0" in listing.stdout and "stale" in listing.stderr
 
     gate.open()
