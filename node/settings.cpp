@@ -37,6 +37,13 @@ std::optional<bool> parse_desktop(std::string_view text) {
                 "or auto"};
 }
 
+bool parse_cgroups(std::string_view text) {
+    const std::string word = lower(text);
+    if (word == "true" || word == "false") return word == "true";
+    throw Error{fmt::format("cgroups is \"{}\"", printable(text)),
+                "give true to limit jobs with cgroups where there are any, or false to poll them"};
+}
+
 // A number, a boolean or a quoted string is itself; anything else is text, as in AALL_TIER=research.
 std::string literal_of(const std::string& typed) {
     try {
@@ -65,16 +72,17 @@ void Settings::merge(const Typed& settings, const Typed& typed_attributes) {
     for (const auto& [typed_key, typed_value] : settings) {
         const std::string key = lower(typed_key), value(trim(typed_value));
         const bool is_size = std::ranges::count(sizes, key) > 0;
-        if (!is_size && key != "cpus" && key != "zone" && key != "desktop") {
-            throw Error{
-                fmt::format("a node has no setting \"{}\"", printable(typed_key)),
-                "its settings are cache, cpus, desktop, disk, memory and zone; the pool's are changed with "
-                "`grid config set`"};
+        if (!is_size && key != "cpus" && key != "zone" && key != "desktop" && key != "cgroups") {
+            throw Error{fmt::format("a node has no setting \"{}\"", printable(typed_key)),
+                        "its settings are cache, cgroups, cpus, desktop, disk, memory and zone; the pool's "
+                        "are changed "
+                        "with `grid config set`"};
         }
         values.erase(key);
         if (value.empty()) continue;
         if (key == "cpus") parse_cpus(value);
         if (key == "desktop") parse_desktop(value);
+        if (key == "cgroups") parse_cgroups(value);
         if (is_size) parse_size(value);
         values[key] = value;
     }
@@ -105,5 +113,7 @@ std::string Settings::zone() const { return values.contains("zone") ? values.at(
 std::optional<bool> Settings::desktop() const {
     return values.contains("desktop") ? parse_desktop(values.at("desktop")) : std::nullopt;
 }
+
+bool Settings::cgroups() const { return !values.contains("cgroups") || parse_cgroups(values.at("cgroups")); }
 
 }  // namespace grid::node

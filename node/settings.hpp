@@ -25,6 +25,7 @@ struct Settings {
     std::string zone() const;
     // Nothing for `auto`.
     std::optional<bool> desktop() const;
+    bool cgroups() const;
 };
 
 }  // namespace grid::node

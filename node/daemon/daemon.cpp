@@ -75,6 +75,8 @@ public:
                                     .seed = random_seed(),
                                     .seal_key = hash_of(bytes_of(identity_.secret), "grid seal key")});
         enter_pool();
+        environment_.sandboxes().limit_jobs(settings_.cgroups(),
+                                            [this](const auto& way) { on_limiting(way); });
         standing_.attach(loop_, environment_, node_->view(), address_,
                          {[this] { node_->advertise(advert()); },
                           [this](store::Roster roster) { node_->join(std::move(roster)); },
@@ -158,9 +160,17 @@ private:
         problem_ = problem ? problem->message + "; " + problem->cure : "";
     }
 
+    void on_limiting(const launcher::Limiting& way) {
+        environment_.log("job limits: " + way.method + (way.reason.empty() ? "" : ", because " + way.reason));
+        job_limits_ = way.method;
+        node_->advertise(advert());
+    }
+
     Advert advert() const {
+        job::Attributes attributes = describe_machine(settings_, name_, free_disk_);
+        if (!job_limits_.empty()) attributes["JobLimits"] = classad::quote(job_limits_);
         return {.address = address_,
-                .attributes = describe_machine(settings_, name_, free_disk_),
+                .attributes = std::move(attributes),
                 .only_owner = only_owner(),
                 .problem = problem_,
                 .desktop = desktop_,
@@ -376,7 +386,7 @@ private:
     gossip::Address listen_;
     bool port_was_picked_ = listen_.port == 0;
     bool joined_ = false, desktop_ = false;
-    std::string address_, problem_, summary_, loss_, displacement_;
+    std::string address_, problem_, summary_, loss_, displacement_, job_limits_;
     gossip::Identity identity_;
     gossip::Loop loop_;
     Standing standing_;

@@ -125,6 +125,7 @@ Client::Client(const std::string& state_folder, Patience patience) {
     inherited_ = std::move(greeting->jobs);
     launcher_pid_ = greeting->pid;
     can_freeze_ = greeting->can_freeze;
+    can_limit_ = greeting->can_limit;
     // Events read along with the greeting would never make fd() readable, so they join it.
     while (auto event = channel_->next<Event>()) {
         if (auto* exited = std::get_if<Exited>(&*event)) inherited_[exited->name] = std::move(exited->exit);
@@ -144,6 +145,10 @@ std::vector<Event> Client::read() {
     while (auto event = channel_->next<Event>()) events.push_back(std::move(*event));
     if (!open && events.empty()) throw launcher_gone();
     return events;
+}
+
+void Client::configure(bool use_cgroups) {
+    if (can_limit_) channel_->send(Request{Configure{use_cgroups}});
 }
 
 void Client::start(const Launch& launch) {

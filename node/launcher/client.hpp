@@ -40,13 +40,18 @@ public:
     pid_t launcher_pid() const { return launcher_pid_; }
     // False for the launcher of release 0.1.0, which also never sets `disk_full`.
     bool can_freeze() const { return can_freeze_; }
+    // False for those before release 0.3.0, which ignore a Launch's limits.
+    bool can_limit() const { return can_limit_; }
 
     // Call read() when this is readable. The Client owns it.
     int fd() const;
     // All that has arrived, perhaps nothing. Throws Error once the launcher is gone: make a new Client.
     std::vector<Event> read();
 
-    // These four only buffer. Every start leads to one Exited, except that a name in use is ignored.
+    // These five only buffer. If the launcher can limit jobs, this one is answered by a Limiting. Until then
+    // jobs are polled.
+    void configure(bool use_cgroups);
+    // Every start leads to one Exited, except that a name in use is ignored.
     // Throws Error for a name of the wrong length, a Launch over 64 MiB, or one that could not be frozen.
     void start(const Launch& launch);
     // Moves a job's `run_until`, forwards only. Ignored unless the job runs and has one.
@@ -66,7 +71,7 @@ private:
     std::unique_ptr<Channel> channel_;
     Jobs inherited_;
     pid_t launcher_pid_ = 0;
-    bool can_freeze_ = false;
+    bool can_freeze_ = false, can_limit_ = false;
 };
 
 // Runs one trivial job as `uid` and `gid`, and says why it failed. Blocks for some milliseconds.

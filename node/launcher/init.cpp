@@ -1,24 +1,28 @@
 #include "node/launcher/init.hpp"
 
 #include <fcntl.h>
+#include <linux/sched.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <csignal>
 
 #include "base/text.hpp"
+#include "node/launcher/door.hpp"
 #include "node/launcher/fence.hpp"
 #include "node/launcher/program.hpp"
 #include "node/launcher/protocol.hpp"
 #include "node/launcher/sandbox.hpp"
+#include "node/launcher/warden.hpp"
 
 namespace grid::launcher {
 namespace {
@@ -27,6 +31,7 @@ namespace {
 constexpr std::size_t pipe_bytes = 64 * kib;
 constexpr int copies_to_drain = mib / pipe_bytes;
 constexpr int signals_per_turn = 64;
+constexpr Millis usage_period = 1s;
 
 constexpr const char* no_room = "no_room";
 
@@ -34,15 +39,17 @@ constexpr const char* no_room = "no_room";
 struct Output {
     Fd file;
     Pipe pipe;
+    std::uint64_t bytes = 0;
 
     // False if there was nothing to copy.
-    bool copy() const {
+    bool copy() {
         char buffer[pipe_bytes];
         const ssize_t got = read(pipe.read_end.get(), buffer, sizeof buffer);
         for (ssize_t done = 0; done < got;) {
             const ssize_t put = write(file.get(), buffer + done, static_cast<std::size_t>(got - done));
             if (put < 0) throw write_error();
             done += put;
+            bytes += static_cast<std::uint64_t>(put);
         }
         return got > 0;
     }
@@ -55,50 +62,71 @@ struct Output {
     }
 };
 
-std::chrono::microseconds to_duration(timeval time) {
-    return std::chrono::seconds(time.tv_sec) + std::chrono::microseconds(time.tv_usec);
+void close_all_but(std::vector<int> kept) {
+    std::ranges::sort(kept);
+    int first = STDERR_FILENO + 1;
+    for (const int fd : kept) {
+        if (fd > first) close_range(first, fd - 1, 0);
+        first = std::max(first, fd + 1);
+    }
+    close_range(first, UINT_MAX, 0);
 }
 
-void close_all_but(int kept) {
-    close_range(STDERR_FILENO + 1, kept - 1, 0);
-    close_range(kept + 1, UINT_MAX, 0);
-}
+// Where memory runs out, the kernel should kill a job's process before its init, the node or a user's own.
+class OomScore {
+public:
+    OomScore() : file_(open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC)) {}
+
+    template <class Start>
+    void raised_for(Start start) const {
+        char usual[8];
+        const ssize_t size = pread(file_.get(), usual, sizeof usual, 0);
+        const bool raised = size > 0 && set("1000");
+        start();
+        if (raised) set({usual, static_cast<std::size_t>(size)});
+    }
+
+private:
+    bool set(std::string_view score) const { return pwrite(file_.get(), score.data(), score.size(), 0) > 0; }
+
+    Fd file_;
+};
 
 // Process 1 of a sandbox.
 class Init {
 public:
-    Init(const Launch& launch, const Fd& reports, Millis after_sigterm)
-        : launch_(launch), reports_(reports), after_sigterm_(after_sigterm) {}
+    Init(const Launch& launch, const Cgroup* cgroup, const Fd& reports, Millis after_sigterm)
+        : launch_(launch), cgroup_(cgroup), reports_(reports), after_sigterm_(after_sigterm) {}
 
-    [[noreturn]] void run(bool rootless) noexcept {
+    [[noreturn]] void run(bool rootless, bool in_cgroup) noexcept {
         const Millis began = steady_now();
         Exit exit;
         try {
-            set_up(rootless);
+            set_up(rootless, in_cgroup);
             exit = run_job();
         } catch (const Error& error) {
             end_all_processes();
             exit = failed(error, error.code != job_fault);
             exit.disk_full = error.code == no_room;
         }
-        rusage usage{};
-        getrusage(RUSAGE_CHILDREN, &usage);
-        exit.user_time = to_duration(usage.ru_utime);
-        exit.system_time = to_duration(usage.ru_stime);
-        exit.peak_memory_bytes = static_cast<std::uint64_t>(usage.ru_maxrss) * kib;
         exit.wall_time = steady_now() - began;
+        if (warden_) warden_->conclude(exit, told_to_end_, output_bytes());
         report(Exited{launch_.name, exit});
         _exit(0);
     }
 
 private:
-    void set_up(bool rootless) {
-        close_all_but(reports_.get());
+    void set_up(bool rootless, bool in_cgroup) {
+        close_all_but({reports_.get(), cgroup_ != nullptr ? cgroup_->alarm.get() : -1});
         prctl(PR_SET_NAME, "grid-init");
+        if (cgroup_ != nullptr && !in_cgroup) cgroup_->join();
         // Opened through the host's mounts, which stay writable.
         const AttemptPaths paths(launch_.folder);
         out_.file = open_file(paths.stdout_file, O_WRONLY | O_APPEND);
         err_.file = open_file(paths.stderr_file, O_WRONLY | O_APPEND);
+        oom_score_.emplace();
+        warden_.emplace(launch_, cgroup_);
+        door_.emplace(launch_.folder);
         enter_sandbox(launch_, rootless);
         // Only now: a change of user clears this, and only a pipe's maker may open it as /dev/stdout.
         prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -111,11 +139,13 @@ private:
 
     Exit run_job() {
         const Output& errors = launch_.merge_stderr ? out_ : err_;
-        main_ = start_program(launch_, out_.pipe.write_end, errors.pipe.write_end);
+        oom_score_->raised_for(
+            [&] { main_ = start_program(launch_, out_.pipe.write_end, errors.pipe.write_end); });
         report(Started{launch_.name});
+        next_usage_ = steady_now() + usage_period;
         while (!status_) turn();
         end_all_processes();
-        for (const Output* output : {&out_, &err_}) {
+        for (Output* output : {&out_, &err_}) {
             for (int copies = 0; copies < copies_to_drain && output->copy();) ++copies;
         }
         if (WIFSIGNALED(*status_)) return {.signal = WTERMSIG(*status_)};
@@ -127,31 +157,55 @@ private:
                             {.fd = err_.pipe.read_end.get(), .events = POLLIN},
                             {.fd = signals_.get(), .events = POLLIN},
                             {.fd = reports_.get()},
-                            {.fd = fence_ ? fence_->fd() : -1, .events = POLLIN}};
-        const auto timeout = kill_at_ ? std::max(*kill_at_ - steady_now(), 1ms).count() : -1;
-        poll(watched, std::size(watched), static_cast<int>(timeout));
+                            {.fd = fence_ ? fence_->fd() : -1, .events = POLLIN},
+                            warden_->alarm(),
+                            {.fd = door_->fd(), .events = POLLIN}};
+        const Millis wake_at = std::min(warden_->next_check(), kill_at_.value_or(Millis::max()));
+        poll(watched, std::size(watched), static_cast<int>(std::max(wake_at - steady_now(), 1ms).count()));
         if (watched[3].revents != 0) _exit(1);  // the launcher died before PDEATHSIG was set
         if (watched[2].revents != 0) on_signals();
         if (fence_) enforce_fence();  // before the disk can hold it up
+        if (!status_) enforce_limits(watched[5].revents != 0);
         if (kill_at_ && steady_now() >= *kill_at_) kill(-1, SIGKILL);
         if (watched[0].revents != 0) out_.copy();
         if (watched[1].revents != 0) err_.copy();
+        if (watched[6].revents != 0 && !status_)
+            oom_score_->raised_for([&] { door_->answer(launch_, is_frozen()); });
     }
+
+    void enforce_limits(bool alarmed) {
+        warden_->check(alarmed, is_frozen(), output_bytes());
+        if (warden_->must_kill()) kill_at_ = steady_now();
+        if (warden_->is_out_of_time() && !kill_at_) pass_on(SIGTERM);
+        if (steady_now() < next_usage_) return;
+        next_usage_ = steady_now() + usage_period;
+        // A launcher that stands still must not make this wait.
+        if (int unread = 0; ioctl(reports_.get(), FIONREAD, &unread) == 0 && unread < PIPE_BUF)
+            report(Measured{launch_.name, warden_->usage()});
+    }
+
+    bool is_frozen() const { return fence_ && fence_->frozen_since(); }
+    std::uint64_t output_bytes() const { return out_.bytes + err_.bytes; }
 
     // Only so many, or a job that keeps signalling its init would never be frozen.
     void on_signals() {
         for (int taken = 0; taken < signals_per_turn; ++taken) {
             const auto signal = next_signal(signals_);
             if (!signal) return;
+            // A sender outside the namespace has no pid in it.
+            if (signal->ssi_signo == SIGTERM && signal->ssi_pid == 0) told_to_end_ = true;
             if (!fence_ || !fence_->take(*signal)) on_signal(static_cast<int>(signal->ssi_signo));
         }
     }
 
     void on_signal(int signal) {
         if (signal == SIGCHLD) return reap();
-        const bool frozen = fence_ && fence_->frozen_since();
-        if (!frozen) kill(-main_, signal);
-        if (signal == SIGTERM && !kill_at_) kill_at_ = steady_now() + (frozen ? 0ms : after_sigterm_);
+        pass_on(signal);
+    }
+
+    void pass_on(int signal) {
+        if (!is_frozen()) kill(-main_, signal);
+        if (signal == SIGTERM && !kill_at_) kill_at_ = steady_now() + (is_frozen() ? 0ms : after_sigterm_);
     }
 
     void enforce_fence() {
@@ -191,6 +245,7 @@ private:
     }
 
     const Launch& launch_;
+    const Cgroup* cgroup_;
     const Fd& reports_;
     Millis after_sigterm_;
     Output out_;
@@ -199,7 +254,12 @@ private:
     pid_t main_ = 0;
     std::optional<int> status_;
     std::optional<Millis> kill_at_;
+    bool told_to_end_ = false;
+    Millis next_usage_{};
     std::optional<Fence> fence_;
+    std::optional<OomScore> oom_score_;
+    std::optional<Warden> warden_;
+    std::optional<Door> door_;
 };
 
 void check_identity(const Launch& launch, bool rootless) {
@@ -214,16 +274,28 @@ void check_identity(const Launch& launch, bool rootless) {
     }
 }
 
+// Joining a v2 cgroup afterwards would wait some milliseconds for every processor.
+pid_t fork_into(const std::string& folder, std::uint64_t flags) {
+    const Fd cgroup = open_file(folder, O_PATH | O_DIRECTORY);
+    clone_args arguments{.flags = flags | CLONE_INTO_CGROUP,
+                         .exit_signal = SIGCHLD,
+                         .cgroup = static_cast<std::uint64_t>(cgroup.get())};
+    return static_cast<pid_t>(syscall(SYS_clone3, &arguments, sizeof arguments));
+}
+
 }  // namespace
 
-pid_t start_init(const Launch& launch, const Fd& reports, Millis after_sigterm) {
+pid_t start_init(const Launch& launch, const Cgroup* cgroup, const Fd& reports, Millis after_sigterm) {
     const bool rootless = geteuid() != 0;
     check_identity(launch, rootless);
     // A fork with flags. The init makes its other namespaces itself, on its own time.
-    const long flags = SIGCHLD | CLONE_NEWPID | (rootless ? CLONE_NEWUSER : 0);
-    const auto pid = static_cast<pid_t>(syscall(SYS_clone, flags, nullptr, nullptr, nullptr, nullptr));
+    const std::uint64_t flags = CLONE_NEWPID | (rootless ? CLONE_NEWUSER : 0);
+    pid_t pid = cgroup != nullptr && cgroup->path.v2 ? fork_into(cgroup->path.memory, flags) : -1;
+    const bool in_cgroup = pid >= 0;
+    if (!in_cgroup)
+        pid = static_cast<pid_t>(syscall(SYS_clone, flags | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
     if (pid < 0) throw sandbox_error("make the job's namespaces");
-    if (pid == 0) Init(launch, reports, after_sigterm).run(rootless);
+    if (pid == 0) Init(launch, cgroup, reports, after_sigterm).run(rootless, in_cgroup);
     return pid;
 }
 

@@ -30,6 +30,18 @@ struct Mount {
     GRID_FIELDS(source, name)
 };
 
+// Of all a job's processes together. 0 is no limit.
+struct Limits {
+    std::uint64_t memory_bytes = 0;  // with swap and /dev/shm
+    std::uint64_t disk_bytes = 0;    // of the attempt's folder
+    std::uint32_t processes = 0;     // with threads
+    std::uint32_t cpus = 0;          // only a weight
+    std::optional<Millis> time;      // not counting time frozen or asleep
+    GRID_FIELDS(memory_bytes, disk_bytes, processes, cpus, time)
+};
+
+enum class Limit : std::uint8_t { none, memory, disk, time, processes };
+
 struct Launch {
     std::string name;    // 1 to 255 bytes; unique until forgotten
     std::string folder;  // absolute, made by prepare_folder
@@ -48,8 +60,9 @@ struct Launch {
     std::vector<Mount> mounts;
     // By steady_now(). From then on the job is frozen, until it is given a later time.
     std::optional<Millis> run_until;
+    Limits limits;
     GRID_FIELDS(name, folder, program, argv, environment, stdin_name, merge_stderr, uid, gid, user_name,
-                hidden, mounts, run_until)
+                hidden, mounts, run_until, limits)
 };
 
 // By the time of an Exit no process of the job is left, and all its output is in the files.
@@ -62,13 +75,15 @@ struct Exit {
     bool killed = false;         // Client::kill came before the end
     std::chrono::microseconds user_time{};
     std::chrono::microseconds system_time{};
-    std::uint64_t peak_memory_bytes = 0;  // of the largest single process
+    std::uint64_t peak_memory_bytes = 0;
     Millis wall_time{};
     // The rest is not to be trusted: its output could not be stored, or its folder's disk was full at the
     // end, or it failed and the disk had been full.
     bool disk_full = false;
+    Limit exceeded = Limit::none;  // for which it was ended, or which it was over at its end
+    std::uint64_t peak_disk_bytes = 0;
     GRID_FIELDS(code, signal, failure, machine_fault, killed, user_time, system_time, peak_memory_bytes,
-                wall_time, disk_full)
+                wall_time, disk_full, exceeded, peak_disk_bytes)
 };
 
 // The program runs. A job that could not start has only an Exited.
@@ -90,6 +105,25 @@ struct Thawed {
     Millis frozen_for{};
     GRID_FIELDS(name, frozen_for)
 };
-using Event = std::variant<Started, Exited, Frozen, Thawed>;
+// What a running job has used so far.
+struct Usage {
+    std::chrono::microseconds user_time{}, system_time{};
+    std::uint64_t peak_memory_bytes = 0, peak_disk_bytes = 0;
+    GRID_FIELDS(user_time, system_time, peak_memory_bytes, peak_disk_bytes)
+};
+// This and the next come only after Client::configure, so never to a node that does not know them.
+struct Measured {
+    std::string name;
+    Usage usage;
+    GRID_FIELDS(name, usage)
+};
+// How jobs are kept to their limits.
+struct Limiting {
+    std::string method;  // "cgroup2", "cgroup1", "polling" or "none"
+    std::string reason;  // why not with cgroups
+    bool operator==(const Limiting&) const = default;
+    GRID_FIELDS(method, reason)
+};
+using Event = std::variant<Started, Exited, Frozen, Thawed, Measured, Limiting>;
 
 }  // namespace grid::launcher

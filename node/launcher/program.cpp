@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <csignal>
 
@@ -117,7 +117,7 @@ std::vector<char*> pointers_to(Words& words) {
 }
 
 struct Exec {
-    std::array<int, 3> streams;
+    Streams streams;
     char** environment = nullptr;
     const char* path = nullptr;
     char** argv = nullptr;
@@ -128,7 +128,10 @@ struct Exec {
 int become_program(void* argument) {
     Exec& exec = *static_cast<Exec*>(argument);
     setsid();
-    for (int fd = 0; fd < 3; ++fd) dup2(exec.streams[fd], fd);
+    dup2(exec.streams.in, STDIN_FILENO);
+    dup2(exec.streams.out, STDOUT_FILENO);
+    dup2(exec.streams.err, STDERR_FILENO);
+    if (exec.streams.terminal) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -183,12 +186,16 @@ Fd open_stdin(const std::string& name) {
 }  // namespace
 
 pid_t start_program(const Launch& launch, const Fd& out, const Fd& err) {
+    const Fd in = open_stdin(launch.stdin_name);
+    return start_program(launch, {in.get(), out.get(), err.get()});
+}
+
+pid_t start_program(const Launch& launch, const Streams& streams) {
     const Environment environment = complete(launch);
     Words variables;
     for (const auto& [name, value] : environment) variables.push_back(fmt::format("{}={}", name, value));
     std::vector<char*> variable_pointers = pointers_to(variables);
-    const Fd in = open_stdin(launch.stdin_name);
-    const Exec exec{.streams = {in.get(), out.get(), err.get()}, .environment = variable_pointers.data()};
+    const Exec exec{.streams = streams, .environment = variable_pointers.data()};
 
     const std::string path = find_program(launch.program, environment.at("PATH"));
     if (access(path.c_str(), X_OK) != 0) throw exec_error(path);

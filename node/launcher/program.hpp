@@ -10,7 +10,14 @@ namespace grid::launcher {
 // The code of an Error that the job would meet on any machine like this one.
 inline constexpr const char* job_fault = "job";
 
+struct Streams {
+    int in = -1, out = -1, err = -1;
+    bool terminal = false;  // `in` becomes the controlling one
+};
+
 // Finds and starts the job's program, in a session of its own. Called inside the sandbox. Throws Error.
+pid_t start_program(const Launch& launch, const Streams& streams);
+// With the standard input that `launch` names.
 pid_t start_program(const Launch& launch, const Fd& out, const Fd& err);
 
 }  // namespace grid::launcher

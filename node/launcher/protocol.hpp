@@ -21,7 +21,9 @@ struct Greeting {
     Jobs jobs;
     // One that does not say so would ignore `run_until`, and hang up on an Extend.
     bool can_freeze = false;
-    GRID_FIELDS(error, pid, jobs, can_freeze)
+    // Likewise for `limits` and Configure.
+    bool can_limit = false;
+    GRID_FIELDS(error, pid, jobs, can_freeze, can_limit)
 };
 
 struct Kill {
@@ -40,7 +42,11 @@ struct Extend {
     Millis run_until{};
     GRID_FIELDS(name, run_until)
 };
-using Request = std::variant<Launch, Kill, Forget, Stop, Extend>;
+struct Configure {
+    bool use_cgroups = false;
+    GRID_FIELDS(use_cgroups)
+};
+using Request = std::variant<Launch, Kill, Forget, Stop, Extend, Configure>;
 
 inline constexpr const char* socket_name = "launcher.sock";
 sockaddr_un socket_address(const Fd& state_folder);

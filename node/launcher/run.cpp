@@ -20,6 +20,7 @@
 #include "node/launcher/init.hpp"
 #include "node/launcher/journal.hpp"
 #include "node/launcher/protocol.hpp"
+#include "node/launcher/warden.hpp"
 
 namespace grid::launcher {
 namespace {
@@ -32,6 +33,7 @@ constexpr Millis init_patience = 2s;
 constexpr Millis longest_wait = 5s;
 // One statvfs for all jobs, whose folders share a disk.
 constexpr Millis disk_check_period = 100ms;
+constexpr Millis tidying_period = 1s;
 
 Fd lock_folder(const std::string& folder) {
     Fd lock = open_file(folder + "/launcher.lock", O_RDWR | O_CREAT);
@@ -67,13 +69,16 @@ public:
 
     void serve(Fd first_node) {
         greet(std::move(first_node));
-        while (!running_.empty() || (!stopping_ && (node_ || guards_results()))) turn();
+        while (!running_.empty() || !lent_.empty() || (!stopping_ && (node_ || guards_results()))) turn();
     }
 
 private:
     struct Running {
         pid_t init = 0;
         std::string folder;
+        Limits limits;
+        Millis began{};
+        Usage usage;  // as last reported
         bool fenced = false;
         bool saw_full_disk = false;
         bool killed = false;
@@ -119,6 +124,10 @@ private:
             ::kill(dying_.begin()->second, SIGKILL);
             dying_.erase(dying_.begin());
         }
+        if (cgroups_ && now >= next_tidying_) {
+            next_tidying_ = now + tidying_period;
+            cgroups_->tidy();
+        }
         if (!running_.empty() && now >= next_disk_check_) {
             next_disk_check_ = now + disk_check_period;
             if (disk_is_full(running_.begin()->second.folder)) note_full_disk();
@@ -138,7 +147,9 @@ private:
 
     void greet(Fd connection) {
         node_.emplace(std::move(connection));
-        node_->send(Greeting{.pid = getpid(), .jobs = journal_.jobs(), .can_freeze = true});
+        node_->send(
+            Greeting{.pid = getpid(), .jobs = journal_.jobs(), .can_freeze = true, .can_limit = true});
+        node_configured_ = false;
         give_up_at_.reset();
     }
 
@@ -161,14 +172,59 @@ private:
             if (stopping_) throw Error{"the node is stopping", "run the job again"};
             if (journal_.jobs().size() >= max_jobs)
                 throw Error{fmt::format("the launcher already holds {} jobs", max_jobs), "run fewer at once"};
-            const pid_t init = start_init(launch, report_to_, patience_.after_sigterm);
-            running_[launch.name] = {
-                .init = init, .folder = launch.folder, .fenced = launch.run_until.has_value()};
+            const pid_t init = start_limited(launch);
+            running_[launch.name] = {.init = init,
+                                     .folder = launch.folder,
+                                     .limits = launch.limits,
+                                     .began = steady_now(),
+                                     .fenced = launch.run_until.has_value()};
             names_[init] = launch.name;
             journal_.started(launch.name);
         } catch (const Error& error) {
             announce({launch.name, failed(error, true)});
         }
+    }
+
+    pid_t start_limited(const Launch& launch) {
+        std::optional<Cgroup> cgroup;
+        with_cgroups([&] { cgroup = cgroups_->lend(launch.limits); });
+        try {
+            const pid_t init =
+                start_init(launch, cgroup ? &*cgroup : nullptr, report_to_, patience_.after_sigterm);
+            if (cgroup) lent_.emplace(init, std::move(*cgroup));
+            return init;
+        } catch (const Error&) {
+            if (cgroup) cgroups_->take_back(std::move(*cgroup));
+            throw;
+        }
+    }
+
+    void on(Configure configure) {
+        node_configured_ = true;
+        limiting_ = {};
+        use_cgroups_ = configure.use_cgroups;
+        if (!use_cgroups_) note({"polling", "the node's setting `cgroups` is false"});
+        with_cgroups([&] {
+            if (!cgroups_) cgroups_.emplace();
+        });
+        use_cgroups_ = use_cgroups_ && cgroups_;
+    }
+
+    // A job for which there is no cgroup is polled.
+    template <class Use>
+    void with_cgroups(Use use) {
+        if (!use_cgroups_) return;
+        try {
+            use();
+            note({cgroups_->method()});
+        } catch (const Error& error) {
+            note({"polling", error.cure.empty() ? error.message : error.message + "; " + error.cure});
+        }
+    }
+
+    void note(const Limiting& limiting) {
+        if (limiting.method == std::exchange(limiting_, limiting).method) return;
+        if (node_ && node_configured_) node_->send(Event{limiting});
     }
 
     void on(const Kill& kill) {
@@ -209,9 +265,14 @@ private:
 
     void on_reports() {
         reports_->fill();
+        // It would pile up for a node that stands still.
+        const bool wants_usage = node_ && node_configured_ && !node_->has_unsent();
         while (auto event = reports_->next<Event>()) {
             if (auto* exited = std::get_if<Exited>(&*event)) {
                 finish(std::move(*exited));
+            } else if (const auto* measured = std::get_if<Measured>(&*event)) {
+                running_.at(measured->name).usage = measured->usage;
+                if (wants_usage) node_->send(*event);
             } else if (node_) {
                 node_->send(*event);
             }
@@ -227,14 +288,22 @@ private:
         for (pid_t init = 0; (init = waitpid(-1, &status, WNOHANG)) > 0;) {
             if (names_.contains(init)) on_reports();
             if (names_.contains(init)) finish({names_[init], unreported_exit(names_[init], status)});
+            if (auto lent = lent_.extract(init)) cgroups_->take_back(std::move(lent.mapped()));
         }
     }
 
     Exit unreported_exit(const std::string& name, int status) const {
-        if (running_.at(name).kill_init_at) return {.signal = SIGKILL};
-        return failed({fmt::format("the job's sandbox was ended from outside (wait status {})", status),
-                       "check the system's log for a lack of memory"},
-                      true);
+        const Running& job = running_.at(name);
+        if (job.kill_init_at) return {.signal = SIGKILL};
+        Exit exit = failed({fmt::format("the job's sandbox was ended from outside (wait status {})", status),
+                            "check the system's log for a lack of memory"},
+                           true);
+        exit.user_time = job.usage.user_time;
+        exit.system_time = job.usage.system_time;
+        exit.wall_time = steady_now() - job.began;
+        // Killing the job's processes frees nothing of /dev/shm, so the kernel may take its init too.
+        if (lent_.contains(job.init)) blame_memory(shortage_in(lent_.at(job.init)), job.limits, exit);
+        return exit;
     }
 
     void finish(Exited exited) {
@@ -257,6 +326,7 @@ private:
         if (exit.disk_full) note_full_disk();  // the node may free this folder before the next check
         const bool succeeded = exit.code == 0 && exit.signal == 0 && exit.failure.empty();
         exit.disk_full = exit.disk_full || (job.saw_full_disk && !succeeded);
+        if (exit.exceeded == Limit::disk) exit.disk_full = false;
     }
 
     void announce(const Exited& exited) {
@@ -280,6 +350,12 @@ private:
     std::map<std::string, Running> running_;
     std::map<pid_t, std::string> names_;
     std::set<std::pair<Millis, pid_t>> dying_;
+
+    bool node_configured_ = false, use_cgroups_ = false;
+    Limiting limiting_;
+    std::optional<Cgroups> cgroups_;
+    std::map<pid_t, Cgroup> lent_;  // by init, until that is reaped
+    Millis next_tidying_{};
 };
 
 // Every signal is blocked and has its default action, which is what the inits start with too.

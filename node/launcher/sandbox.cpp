@@ -175,7 +175,7 @@ void build_mounts(const Launch& launch) {
     check(chdir(inside::job_folder), "enter ", inside::job_folder);
 }
 
-void set_limits() {
+void set_limits(const Limits& limits, bool rootless) {
     rlimit files{};
     getrlimit(RLIMIT_NOFILE, &files);
     files = {std::min(files.rlim_max, usual_open_files), std::min(files.rlim_max, most_open_files)};
@@ -185,6 +185,12 @@ void set_limits() {
     getrlimit(RLIMIT_CORE, &core);
     core.rlim_cur = 0;
     check(setrlimit(RLIMIT_CORE, &core), "limit the job's core files");
+    // This counts by user namespace, so only there is it the job's own. One more, for the init.
+    if (!rootless || limits.processes == 0) return;
+    rlimit processes{};
+    getrlimit(RLIMIT_NPROC, &processes);
+    processes.rlim_cur = processes.rlim_max = std::min(processes.rlim_max, rlim_t{limits.processes} + 1);
+    check(setrlimit(RLIMIT_NPROC, &processes), "limit the job's processes");
 }
 
 void drop_privileges(const Launch& launch, bool rootless) {
@@ -211,7 +217,7 @@ void enter_sandbox(const Launch& launch, bool rootless) {
     umask(022);
     if (rootless) map_user(launch);
     build_mounts(launch);
-    set_limits();
+    set_limits(launch.limits, rootless);
     drop_privileges(launch, rootless);
 }
 

@@ -42,15 +42,50 @@ private:
         }
         if (!attempt->outcomes.empty()) {
             if (place.batch.delivered >= attempt->event) explain_loss(place.job);
-            return read_result(*attempt);
+            return read_files(attempt->outcomes.front().files, attempt->ordinal);
         }
         if (attempt->active()) return waited_in_vain ? worker_is_silent(*attempt) : read_live(place);
-        if (request_.follow || attempt->started_at == 0ms)
-            return answer(attempt->started_at == 0ms ? 0 : attempt->ordinal, {}, true);
+        if (attempt->logs) return read_kept(place.job, *attempt);
+        if (attempt->started_at == 0ms) return answer(0, {}, true);
+        asked_for_remains_ ? has_no_logs(place) : read_remains(place);
+    }
+
+    void read_kept(store::JobId job, const store::Attempt& attempt) {
+        then_ = [job, ordinal = attempt.ordinal, then = std::move(then_)](Result<api::Logs::Reply> reply) {
+            if (reply || reply.error().code != files_lost) return then(std::move(reply));
+            then(Error{fmt::format("the pool no longer keeps the output of attempt {} of job {}", ordinal,
+                                   job.text()),
+                       "logs go after 30 days, or sooner from a full disk", files_lost});
+        };
+        read_files(*attempt.logs, attempt.ordinal);
+    }
+
+    // The worker has them until the log does. So if it has them no longer, the log may have them by now.
+    void read_remains(const Locate::Reply& place) {
+        asked_for_remains_ = true;
+        if (!context_.view.alive(place.attempt->placements.front().node)) return has_no_logs(place);
+        ask_worker(place, [self = shared_from_this()](bool answered) {
+            self->worker_answered_ = answered;
+            self->locate_.park = 0ms;
+            self->locate();
+        });
+    }
+
+    void has_no_logs(const Locate::Reply& place) const {
+        const store::Attempt& attempt = *place.attempt;
+        // Whoever follows the job needs only to know that this attempt is over.
+        if (request_.follow && request_.attempt == 0) return answer(attempt.ordinal, {}, true);
+        const store::Roster& roster = context_.view.roster();
+        const NodeId worker = attempt.placements.front().node;
+        const std::string which = fmt::format("attempt {} of job {}", attempt.ordinal, place.job.text());
+        if (worker_answered_ || roster.has_departed(worker)) {
+            throw Error{which + " was stopped before it ended, and its output was not kept",
+                        fmt::format("`grid jobs {}` says what became of it", place.job.text()), "not_found"};
+        }
+        // A follower would wait out "unavailable".
         throw Error{
-            fmt::format("attempt {} of job {} was stopped before it ended, and its output was not kept",
-                        attempt->ordinal, place.job.text()),
-            fmt::format("`grid jobs {}` says what became of it", place.job.text()), "not_found"};
+            fmt::format("the output of {} is only on {}, which is down", which, roster.name_of(worker)),
+            "ask again once that machine is back", request_.follow ? "not_found" : "unavailable"};
     }
 
     void explain_loss(store::JobId job) {
@@ -72,16 +107,23 @@ private:
     }
 
     void read_live(const Locate::Reply& place) {
-        const ReadLog read{{place.job, place.attempt->number},
-                           request_.stream == store::result_stderr,
-                           request_.offset,
-                           request_.follow ? park : 0ms};
-        context_.calls.call(place.attempt->placements.front().node, read, read.park + worker_timeout,
-                            [self = shared_from_this(), place](Result<ReadLog::Reply> data) {
-                                if (data && *data)
-                                    return self->answer(place.attempt->ordinal, std::move(**data), false);
-                                self->await_change(place);
-                            });
+        ask_worker(place,
+                   [self = shared_from_this(), place](bool /*answered*/) { self->await_change(place); });
+    }
+
+    void ask_worker(const Locate::Reply& place, const std::function<void(bool answered)>& otherwise) {
+        const store::Attempt& attempt = *place.attempt;
+        const ReadLog read{.id = {place.job, attempt.number},
+                           .errors = request_.stream == store::result_stderr,
+                           .offset = request_.offset,
+                           .park = request_.follow ? park : 0ms,
+                           .stopped = !attempt.active()};
+        context_.calls.call(
+            attempt.placements.front().node, read, read.park + worker_timeout,
+            [self = shared_from_this(), ordinal = attempt.ordinal, otherwise](Result<ReadLog::Reply> data) {
+                if (data && *data) return self->answer(ordinal, std::move(**data), false);
+                otherwise(bool(data));
+            });
     }
 
     void worker_is_silent(const store::Attempt& attempt) {
@@ -92,10 +134,9 @@ private:
             "try again later: if that machine stays silent, the job runs elsewhere", "unavailable"};
     }
 
-    void read_result(const store::Attempt& attempt) {
-        const store::FileSet& set = attempt.outcomes.front().files;
-        transfer_.open(set, or_fail(then_, [self = shared_from_this(), set,
-                                            ordinal = attempt.ordinal](const ManifestPtr& result) {
+    void read_files(const store::FileSet& set, std::uint32_t ordinal) {
+        transfer_.open(set,
+                       or_fail(then_, [self = shared_from_this(), set, ordinal](const ManifestPtr& result) {
                            const store::File* file = result->find(self->request_.stream);
                            if (file == nullptr) return self->answer(ordinal, {}, true);
                            self->transfer_.read(
@@ -119,6 +160,7 @@ private:
     Locate locate_;
     Then<api::Logs::Reply> then_;
     std::string warning_;
+    bool asked_for_remains_ = false, worker_answered_ = false;
 };
 
 }  // namespace

@@ -7,11 +7,17 @@
 namespace grid::node {
 
 // It ran to its end, and its files have their copies.
-Ending ending_of(const launcher::Exit& exit, const Findings& findings, store::FileSet files,
-                 std::uint64_t bytes);
+Ending ending_of(const Assignment& assignment, const launcher::Exit& exit, const Findings& findings,
+                 store::FileSet files, std::uint64_t bytes);
 
 // The disk of the machine `node_name` had no room for the job, or for the copy of its outputs. The job is
 // given back, unless it seems to be the cause wherever it goes.
-Ending ending_for_full_disk(const std::string& node_name, std::uint32_t ordinal, const DiskUse& disk);
+Ending ending_for_full_disk(const std::string& node_name, const Assignment& assignment,
+                            const launcher::Exit& exit, const DiskUse& disk);
+
+// The last few lines of some output, as short, valid and printable text.
+std::string last_words_of(std::string_view output);
+
+Gauge gauge_of(store::AttemptId id, const launcher::Usage& usage);
 
 }  // namespace grid::node

@@ -16,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t max_depth = 100;
+constexpr std::size_t end_of_errors_bytes = 2 * kib;
 // Python leaves this beside any module that it imports.
 constexpr std::string_view never_returned = "__pycache__";
 
@@ -34,12 +35,42 @@ timespec stamp_of(const Setup& setup, const store::File& input) {
     return {setup.stamp.count(), &input - setup.inputs.files.data()};
 }
 
+void add_file(store::ManifestWriter& result, const std::string& path, std::string name, std::uint32_t mode) {
+    const Fd file = open_file(path, O_RDONLY | O_NOFOLLOW);
+    result.begin_file(std::move(name), mode);
+    std::string piece;
+    do {
+        piece = read_up_to(file, store::chunk_bytes, path);
+        result.append(piece);
+    } while (piece.size() == store::chunk_bytes);
+    result.end_file();
+}
+
+std::string end_of(const std::string& path, std::uint64_t count) {
+    const std::uint64_t size = fs::file_size(path);
+    if (size == 0) return {};
+    return read_at(open_file(path, O_RDONLY), size - std::min(size, count), count, path);
+}
+
+// What is left of both logs rides in a manifest, and so needs no room.
+void cut_log(const std::string& path) {
+    constexpr std::uint64_t kept_bytes = store::ManifestWriter::inline_bytes / 2 - 100;
+    const std::uint64_t size = fs::file_size(path);
+    if (size <= store::ManifestWriter::inline_bytes / 2) return;
+    const std::string text = fmt::format("[grid: the disk was full, so the first {} were dropped]\n{}",
+                                         format_size(size - kept_bytes), end_of(path, kept_bytes));
+    write_all(open_file(path, O_WRONLY | O_TRUNC), text, path);
+}
+
 class Collector {
 public:
     Collector(const Setup& setup, const launcher::AttemptPaths& paths, store::ManifestWriter& result)
-        : setup_(setup), root_(fs::canonical(paths.job)), result_(result) {
-        add_file(paths.stdout_file, std::string(store::result_stdout), 0666);
-        add_file(paths.stderr_file, std::string(store::result_stderr), 0666);
+        : setup_(setup),
+          root_(fs::canonical(paths.job)),
+          result_(result),
+          findings_(collect_logs(paths, result)) {
+        if (setup.launch.merge_stderr)
+            findings_.end_of_errors = end_of(paths.stdout_file, end_of_errors_bytes);
     }
 
     Findings collect() {
@@ -97,8 +128,8 @@ private:
             findings_.skipped.push_back(name);
         } else if (input != nullptr ? changed(*input, status) : !seems_an_input(status)) {
             unlock(path, S_IRUSR);
-            check_room(name, static_cast<std::uint64_t>(status.st_size));
-            add_file(path, returned, status.st_mode);
+            check_room(name, status);
+            add_file(result_, path, returned, status.st_mode);
         }
     }
 
@@ -119,22 +150,14 @@ private:
     }
 
     // A sparse file would otherwise fill one machine's disk after another.
-    void check_room(const std::string& name, std::uint64_t size) const {
+    void check_room(const std::string& name, const struct stat& status) const {
+        const auto size = static_cast<std::uint64_t>(status.st_size);
         if (size < gib || size < fs::space(root_).available) return;
+        const bool sparse = status.st_blocks * S_BLKSIZE < status.st_size / 2;
         throw Error{fmt::format("the output {} is {}, more than the machine has room to keep",
                                 printable(name), format_size(size)),
-                    "write less, or ask for twice its size with request_disk", "too_large"};
-    }
-
-    void add_file(const std::string& path, std::string name, std::uint32_t mode) {
-        const Fd file = open_file(path, O_RDONLY | O_NOFOLLOW);
-        result_.begin_file(std::move(name), mode);
-        std::string piece;
-        do {
-            piece = read_up_to(file, store::chunk_bytes, path);
-            result_.append(piece);
-        } while (piece.size() == store::chunk_bytes);
-        result_.end_file();
+                    "write less, or ask for twice its size with request_disk",
+                    sparse ? "too_large" : "system"};
     }
 
     const Setup& setup_;
@@ -162,6 +185,26 @@ void place_inputs(const Setup& setup, const store::DiskBlobFiles& blobs, const s
             throw os_error("hand over " + path);
         }
     }
+}
+
+Findings collect_logs(const launcher::AttemptPaths& paths, store::ManifestWriter& result) {
+    add_file(result, paths.stdout_file, std::string(store::result_stdout), 0666);
+    add_file(result, paths.stderr_file, std::string(store::result_stderr), 0666);
+    return {.end_of_errors = end_of(paths.stderr_file, end_of_errors_bytes)};
+}
+
+void trim_folder(const launcher::AttemptPaths& paths) {
+    launcher::remove_folder(paths.home);
+    // So that what a crash leaves of the job's folder cannot pass for a result.
+    std::error_code gone;
+    fs::rename(paths.job, paths.home, gone);
+    for (const std::string* folder : {&paths.job, &paths.home, &paths.tmp}) launcher::remove_folder(*folder);
+
+    const fs::space_info disk = fs::space(paths.stdout_file);
+    const std::uint64_t copy = fs::file_size(paths.stdout_file) + fs::file_size(paths.stderr_file);
+    if (disk.available >= copy + store::disk_reserve(disk.capacity)) return;
+    cut_log(paths.stdout_file);
+    cut_log(paths.stderr_file);
 }
 
 Findings collect_outputs(const Setup& setup, const launcher::AttemptPaths& paths,

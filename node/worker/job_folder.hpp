@@ -1,6 +1,6 @@
 #pragma once
 
-// Filling an attempt's folder and reading it back. Both block, and run only while no process of the job
+// Filling an attempt's folder and reading it back. These block, and run only while no process of the job
 // exists.
 
 #include "node/launcher/folder.hpp"
@@ -15,5 +15,8 @@ void place_inputs(const Setup& setup, const store::DiskBlobFiles& blobs, const s
                   uid_t uid, gid_t gid);
 Findings collect_outputs(const Setup& setup, const launcher::AttemptPaths& paths,
                          store::ManifestWriter& result);
+Findings collect_logs(const launcher::AttemptPaths& paths, store::ManifestWriter& result);
+// Leaves only the logs, and only their ends if the disk has no room for a copy of them.
+void trim_folder(const launcher::AttemptPaths& paths);
 
 }  // namespace grid::node

@@ -38,7 +38,8 @@ struct Orders {
     std::vector<Assignment> assigned;
     std::vector<store::AttemptId> over;  // committed or superseded: stop them and forget them
     std::optional<Confirmation> confirmed;
-    GRID_FIELDS(assigned, over, confirmed)
+    std::vector<store::AttemptId> stopped;  // of `over`, those of which the log has no outcome
+    GRID_FIELDS(assigned, over, confirmed, stopped)
 };
 
 // With neither an outcome nor a hold, the job goes back into the queue.
@@ -84,8 +85,9 @@ struct ReadLog {
     store::AttemptId id;
     bool errors = false;
     std::uint64_t offset = 0;
-    Millis park{};  // how long to wait for some
-    GRID_FIELDS(id, errors, offset, park)
+    Millis park{};         // how long to wait for some
+    bool stopped = false;  // it has no outcome, so its end is no reason for an empty answer
+    GRID_FIELDS(id, errors, offset, park, stopped)
     using Reply = std::optional<Bytes>;
 };
 

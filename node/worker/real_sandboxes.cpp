@@ -46,11 +46,29 @@ void RealSandboxes::connect() {
     launcher_.reset();
     launcher_ = std::make_unique<launcher::Client>(launcher_folder_);
     watch_ = loop_.watch(launcher_->fd(), [this] { read_events(); });
+    configure();
+}
+
+void RealSandboxes::limit_jobs(bool use_cgroups, std::function<void(const launcher::Limiting&)> on_change) {
+    use_cgroups_ = use_cgroups;
+    on_limiting_ = std::move(on_change);
+    configure();
+}
+
+void RealSandboxes::configure() {
+    if (!on_limiting_) return;
+    launcher_->configure(use_cgroups_);
+    launcher_->flush();
+    if (!launcher_->can_limit()) note({"none", "the launcher of an earlier release still has jobs"});
+}
+
+void RealSandboxes::note(const launcher::Limiting& limiting) {
+    if (std::exchange(limiting_, limiting) != limiting) on_limiting_(limiting);
 }
 
 // It would stay for as long as this node does. Its journal hands its ended jobs on.
 void RealSandboxes::replace_old_launcher() {
-    if (launcher_->can_freeze() || !running_.empty()) return;
+    if (launcher_->can_limit() || !running_.empty()) return;
     shut_down();
     connect();
 }
@@ -66,6 +84,7 @@ void RealSandboxes::read_events() {
         }
     }
     for (launcher::Event& event : events) {
+        if (const auto* limiting = std::get_if<launcher::Limiting>(&event)) note(*limiting);
         auto* exited = std::get_if<launcher::Exited>(&event);
         if (exited == nullptr) continue;
         running_.erase(exited->name);
@@ -115,6 +134,12 @@ void RealSandboxes::prepare(const Setup& setup) {
 Findings RealSandboxes::collect(const Setup& setup, store::ManifestWriter& result) {
     return collect_outputs(setup, launcher::AttemptPaths(folder_of(setup.launch.name)), result);
 }
+
+Findings RealSandboxes::collect_logs(const std::string& name, store::ManifestWriter& result) {
+    return node::collect_logs(launcher::AttemptPaths(folder_of(name)), result);
+}
+
+void RealSandboxes::trim(const std::string& name) { trim_folder(launcher::AttemptPaths(folder_of(name))); }
 
 std::string RealSandboxes::read_log(const std::string& name, bool errors, std::uint64_t offset,
                                     std::size_t count) {

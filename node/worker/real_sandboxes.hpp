@@ -16,6 +16,8 @@ public:
 
     // Why no job can run here, if so.
     std::optional<Error> probe() const;
+    // `on_change` hears how jobs are limited, soon and whenever that changes.
+    void limit_jobs(bool use_cgroups, std::function<void(const launcher::Limiting&)> on_change);
     void flush() { launcher_->flush(); }
     // Ends every job, and the launcher.
     void shut_down();
@@ -30,6 +32,8 @@ public:
 
     void prepare(const Setup& setup) override;
     Findings collect(const Setup& setup, store::ManifestWriter& result) override;
+    Findings collect_logs(const std::string& name, store::ManifestWriter& result) override;
+    void trim(const std::string& name) override;
     std::string read_log(const std::string& name, bool errors, std::uint64_t offset,
                          std::size_t count) override;
     DiskUse measure(const std::string& name) override;
@@ -38,7 +42,9 @@ public:
 private:
     void connect();
     void replace_old_launcher();
+    void configure();
     void read_events();
+    void note(const launcher::Limiting& limiting);
     std::string folder_of(const std::string& name) const { return attempts_folder_ + '/' + name; }
 
     gossip::Loop& loop_;
@@ -48,6 +54,9 @@ private:
     std::unique_ptr<launcher::Client> launcher_;
     gossip::Watch watch_;
     std::set<std::string> running_;
+    bool use_cgroups_ = false;
+    launcher::Limiting limiting_;
+    std::function<void(const launcher::Limiting&)> on_limiting_;
 };
 
 }  // namespace grid::node

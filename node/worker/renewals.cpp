@@ -7,7 +7,7 @@ namespace {
 
 using store::AttemptId;
 
-// With about 6 KiB for each, a report stays well inside one message.
+// With about 7 KiB for each, a report stays well inside one message.
 constexpr std::size_t endings_per_report = 500;
 // An answer to an older renewal is ignored, which can only freeze a job early.
 constexpr std::size_t remembered_renewals = 1024;
@@ -40,6 +40,7 @@ void Worker::renew() {
         }
         unsent_.holding->push_back(id);
         if (task->needs_confirming()) unsent_.fenced.push_back(id);
+        if (task->gauge && !task->exit) unsent_.gauges.push_back(*task->gauge);
         if (task->can_report_ending()) {
             unsent_.ended.push_back(*task->ending);
         } else if (task->started) {

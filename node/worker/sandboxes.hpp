@@ -10,6 +10,7 @@ namespace grid::node {
 struct Findings {
     std::vector<std::string> missing;  // declared outputs
     std::vector<std::string> skipped;  // links that lead outside, and files that are not plain
+    std::string end_of_errors;         // the last bytes of stderr
 };
 
 // In bytes: what an attempt's folder takes, and the state of the disk under it.
@@ -41,10 +42,13 @@ public:
     // These block, run on other threads, and throw Error: with the code "system" if the machine is at fault.
     virtual void prepare(const Setup& setup) = 0;
     virtual Findings collect(const Setup& setup, store::ManifestWriter& result) = 0;
+    // Only stdout and stderr.
+    virtual Findings collect_logs(const std::string& name, store::ManifestWriter& result) = 0;
     virtual std::string read_log(const std::string& name, bool errors, std::uint64_t offset,
                                  std::size_t count) = 0;
     virtual DiskUse measure(const std::string& name) = 0;
-    // Once this has begun, `collect` fails.
+    // Once either has begun, `collect` fails. The first leaves the logs, or their ends if the disk is full.
+    virtual void trim(const std::string& name) = 0;
     virtual void remove(const std::string& name) = 0;
 };
 

@@ -8,6 +8,31 @@ namespace grid::node {
 namespace {
 
 constexpr std::uint32_t runnable = 0555;
+// Room for runtimes that start threads by the machine's cores, and a small part of its pids.
+constexpr std::uint32_t processes_per_cpu = 1024, least_process_limit = 4096;
+constexpr std::uint32_t most_process_limit = 1'000'000;  // the kernel refuses one above its own
+
+// Without these, libraries start a thread for each core of the machine. They are the ones that HTCondor sets.
+constexpr std::array thread_variables{"CUBACORES",
+                                      "GOMAXPROCS",
+                                      "JULIA_NUM_THREADS",
+                                      "MKL_NUM_THREADS",
+                                      "NUMEXPR_NUM_THREADS",
+                                      "OMP_NUM_THREADS",
+                                      "OMP_THREAD_LIMIT",
+                                      "OPENBLAS_NUM_THREADS",
+                                      "PYTHON_CPU_COUNT",
+                                      "ROOT_MAX_THREADS",
+                                      "TF_LOOP_PARALLEL_ITERATIONS",
+                                      "TF_NUM_THREADS"};
+
+void add_thread_counts(std::map<std::string, std::string>& environment, std::int64_t cpus) {
+    const bool has_own = environment.contains("OMP_NUM_THREADS");
+    for (const std::string_view name : thread_variables) {
+        if (has_own && name == "OMP_THREAD_LIMIT") continue;  // it would cap the job's own count
+        environment.emplace(name, std::to_string(std::max<std::int64_t>(cpus, 1)));
+    }
+}
 
 // The job's folder, by name.
 class Tree {
@@ -86,6 +111,21 @@ std::optional<store::AttemptId> attempt_named(const std::string& name) {
     return id;
 }
 
+launcher::Limits limits_of(const Assignment& assignment) {
+    const job::Resources& given = assignment.resources;
+    const auto cpus = static_cast<std::uint32_t>(given.cpus);
+    launcher::Limits limits{
+        .processes = std::clamp(cpus * processes_per_cpu, least_process_limit, most_process_limit),
+        .cpus = cpus};
+    // An earlier coordinator would take a kill for the job's own failure, and could not say why.
+    if (!assignment.limited) return limits;
+    limits.memory_bytes = static_cast<std::uint64_t>(given.memory_mb) * mib;
+    if (assignment.attributes.contains("RequestDisk"))
+        limits.disk_bytes = static_cast<std::uint64_t>(given.disk_kb) * kib;
+    limits.time = assignment.time_limit;
+    return limits;
+}
+
 Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs,
                  const std::string& node_name, const std::function<bool(const std::string&)>& has_program) {
     const classad::Ad ad = ad_of(assignment);
@@ -111,7 +151,9 @@ Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inpu
         !setup.outputs.stdout_path.empty() && setup.outputs.stdout_path == setup.outputs.stderr_path;
     launch.uid = launch.gid = assignment.uid;
     launch.user_name = assignment.owner;
+    launch.limits = limits_of(assignment);
     launch.environment = job::environment_of(ad);
+    add_thread_counts(launch.environment, assignment.resources.cpus);
     launch.environment["GRID_JOB_ID"] = assignment.id.job.text();
     launch.environment["GRID_ATTEMPT"] = std::to_string(assignment.ordinal);
     launch.environment["GRID_NODE"] = node_name;

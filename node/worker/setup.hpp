@@ -24,6 +24,8 @@ struct Setup {
 std::string name_of(store::AttemptId id);
 std::optional<store::AttemptId> attempt_named(const std::string& name);
 
+launcher::Limits limits_of(const Assignment& assignment);
+
 // Picks the job's files from its batch's, and leaves `blobs` to the caller. Throws Error if the job makes no
 // sense.
 Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs,

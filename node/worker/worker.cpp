@@ -11,8 +11,6 @@ using store::HoldCode;
 constexpr Millis fetch_retry = 1s;
 // Work held ahead that has waited this long would be better off on another machine.
 constexpr Millis longest_wait_ahead = 1s;
-constexpr Millis log_check_period = 25ms;
-constexpr std::size_t remembered_drops = 4096;
 constexpr std::size_t max_result_files = 1'000'000;
 constexpr std::size_t max_reason_bytes = 1000;
 
@@ -23,6 +21,11 @@ struct Collected {
 
 bool has_result(const launcher::Exit& exit) {
     return !exit.killed && !exit.disk_full && exit.failure.empty();
+}
+
+bool is_machines_fault(const Error& error) {
+    constexpr std::array codes{"system", "storage", "busy", "unavailable", unreachable};
+    return std::ranges::count(codes, error.code) > 0;
 }
 
 Error inputs_lost(const Error& cause) {
@@ -52,7 +55,8 @@ Worker::Worker(Context& context, BlobCache& cache, Transfer& transfer, Keeper& k
 }
 
 void Worker::on_orders(Orders orders) {
-    for (const AttemptId id : orders.over) drop(id);
+    const std::set<AttemptId> stopped(orders.stopped.begin(), orders.stopped.end());
+    for (const AttemptId id : orders.over) drop(id, stopped.contains(id));
     for (Assignment& assignment : orders.assigned) accept(std::move(assignment));
     if (orders.confirmed) on_confirmation(*orders.confirmed);
 }
@@ -113,7 +117,7 @@ void Worker::on_fetch_failure(const TaskPtr& task, const Error& error) {
     if (error.code == files_lost && task->adopted)
         return on_fetched(task, std::make_shared<Setup>(plan_without_inputs(task->assignment)));
     if (error.code == files_lost) return fail(task, inputs_lost(error), HoldCode::input);
-    const bool disk_may_recover = error.code == "system" && task->has_processes();
+    const bool disk_may_recover = is_machines_fault(error) && task->has_processes();
     if (error.code != "unavailable" && !disk_may_recover) return fail(task, error, HoldCode::input);
     // It is given back so that the next attempt learns of newer copies.
     context_.timers.after(fetch_retry, [this, task] {
@@ -160,29 +164,46 @@ void Worker::start_what_fits() {
 }
 
 void Worker::on_launcher(const launcher::Event& event) {
-    const auto id = attempt_named(std::visit([](const auto& any) { return any.name; }, event));
-    const auto* exited = std::get_if<launcher::Exited>(&event);
-    if (!id) return;
-    if (std::holds_alternative<launcher::Frozen>(event))
-        return context_.log(
-            fmt::format("job {} is frozen: its lease was not confirmed in time", id->job.text()));
-    if (const auto* thawed = std::get_if<launcher::Thawed>(&event)) {
-        return context_.log(
-            fmt::format("job {} is thawed after {}", id->job.text(), format_duration(thawed->frozen_for)));
+    std::visit([this](const auto& held) { this->on(held); }, event);
+}
+
+Worker::TaskPtr Worker::running(const std::string& name) const {
+    const auto found = tasks_.find(attempt_named(name).value_or(AttemptId{}));
+    return found == tasks_.end() || found->second->exit ? nullptr : found->second;
+}
+
+void Worker::on(const launcher::Started& started) {
+    const TaskPtr task = running(started.name);
+    if (!task) return;
+    task->started = true;
+    unsent_.started.push_back(task->assignment.id);
+}
+
+void Worker::on(const launcher::Frozen& frozen) const {
+    if (const auto id = attempt_named(frozen.name))
+        context_.log(fmt::format("job {} is frozen: its lease was not confirmed in time", id->job.text()));
+}
+
+void Worker::on(const launcher::Thawed& thawed) const {
+    if (const auto id = attempt_named(thawed.name))
+        context_.log(
+            fmt::format("job {} is thawed after {}", id->job.text(), format_duration(thawed.frozen_for)));
+}
+
+void Worker::on(const launcher::Measured& measured) {
+    if (const TaskPtr task = running(measured.name))
+        task->gauge = gauge_of(task->assignment.id, measured.usage);
+}
+
+void Worker::on(const launcher::Exited& exited) {
+    if (const auto id = attempt_named(exited.name)) {
+        uncounted_.erase(*id);
+        if (unclaimed_.contains(*id)) unclaimed_[*id] = exited.exit;
     }
-    if (exited != nullptr) uncounted_.erase(*id);
-    if (unclaimed_.contains(*id)) {
-        if (exited != nullptr) unclaimed_[*id] = exited->exit;
-        return;
-    }
-    const auto found = tasks_.find(*id);
-    if (found == tasks_.end() || found->second->exit) return;
-    const TaskPtr task = found->second;
-    if (exited == nullptr) {
-        task->started = true;
-        return unsent_.started.push_back(*id);
-    }
-    task->exit = exited->exit;
+    const TaskPtr task = running(exited.name);
+    if (!task) return;
+    task->exit = exited.exit;
+    task->started = task->started || task->exit->exceeded != launcher::Limit::none;  // its limit was tiny
     used_ = used_ - task->assignment.resources;
     if (task->stage == Stage::running || (task->stage == Stage::fetching && !has_result(*task->exit)))
         on_exit(task);
@@ -201,15 +222,21 @@ void Worker::on_exit(const TaskPtr& task) {
 void Worker::collect(const TaskPtr& task) {
     task->stage = Stage::collecting;
     const auto work = [&sandboxes = sandboxes_, &files = context_.environment.blob_files(),
-                       setup = task->setup] {
+                       setup = task->setup, exceeded = task->exit->exceeded] {
         store::ManifestWriter writer(files, max_result_files);
-        Findings findings = sandboxes.collect(*setup, writer);
+        if (exceeded == launcher::Limit::disk) sandboxes.trim(setup->launch.name);
+        // Half-written files must not replace good ones. What a job has saved by its time limit is whole.
+        const bool only_logs = exceeded != launcher::Limit::none && exceeded != launcher::Limit::time;
+        Findings findings = only_logs ? sandboxes.collect_logs(setup->launch.name, writer)
+                                      : sandboxes.collect(*setup, writer);
         return Collected{writer.finish(), std::move(findings)};
     };
     const auto failed = [this, task](const Error& error) {
         task->stage = Stage::ended;
         if (task->over) return stop(task);
-        error.code == "system" ? on_full_disk(task, error) : fail(task, error, HoldCode::output);
+        // Outputs that are lost before they have a copy were lost here.
+        if (!is_machines_fault(error) && error.code != files_lost) return fail(task, error, HoldCode::output);
+        on_full_disk(task, Error{error.message, error.cure, "system"});
     };
     in_background(context_.environment, Threads::files, work,
                   or_fail(failed, [this, task, failed](Collected collected) {
@@ -219,7 +246,8 @@ void Worker::collect(const TaskPtr& task) {
                                       bytes = collected.files.bytes](store::FileSet set) {
                           task->stage = Stage::ended;
                           task->over ? stop(task)
-                                     : end(task, ending_of(*task->exit, findings, std::move(set), bytes));
+                                     : end(task, ending_of(task->assignment, *task->exit, findings,
+                                                           std::move(set), bytes));
                       };
                       keeper_.secure(task->assignment.id, std::move(collected.files.set),
                                      task->assignment.home, or_fail(failed, std::move(secured)));
@@ -238,7 +266,7 @@ void Worker::on_full_disk(const TaskPtr& task, const std::optional<Error>& colle
         const DiskUse disk = use ? *use : DiskUse{};
         if (collecting && disk.available >= disk.folder + store::disk_reserve(disk.capacity))
             return fail(task, *collecting, HoldCode::output);
-        end(task, ending_for_full_disk(own_name(), task->assignment.ordinal, disk));
+        end(task, ending_for_full_disk(own_name(), task->assignment, *task->exit, disk));
     });
 }
 
@@ -257,58 +285,12 @@ void Worker::end(const TaskPtr& task, Ending ending) {
 void Worker::fail(const TaskPtr& task, const Error& error, HoldCode code) {
     const std::string text =
         (error.cure.empty() ? error.message : error.message + "; " + error.cure).substr(0, max_reason_bytes);
-    if (error.code != "system") return end(task, {.hold = store::Reason{text, code}});
+    if (!is_machines_fault(error)) return end(task, {.hold = store::Reason{text, code}});
     end(task, {.reason = text, .machine_fault = true});
 }
 
 void Worker::give_back(const TaskPtr& task, std::string reason) {
     end(task, {.reason = own_name() + " " + std::move(reason)});
-}
-
-void Worker::drop(AttemptId id) {
-    if (dropped_.insert(id).second) dropped_order_.push_back(id);
-    if (dropped_order_.size() > remembered_drops) {
-        dropped_.erase(dropped_order_.front());
-        dropped_order_.pop_front();
-    }
-    if (auto found = unclaimed_.extract(id)) {
-        tasks_[id] = std::make_shared<Task>(
-            Task{.assignment = {id}, .adopted = true, .exit = std::move(found.mapped())});
-    }
-    const auto found = tasks_.find(id);
-    if (found == tasks_.end() || found->second->over) return;
-    found->second->over = true;
-    stop(TaskPtr(found->second));
-}
-
-// Brings a task that will go no further towards its end. What is under way calls this again when it is done.
-void Worker::stop(const TaskPtr& task) {
-    if (task->stage == Stage::preparing || task->stage == Stage::collecting) return;
-    if (task->has_processes()) {
-        task->stage = Stage::running;
-        return sandboxes_.kill(name_of(task->assignment.id));
-    }
-    task->stage = Stage::ended;
-    if (task->over) {
-        tasks_.erase(task->assignment.id);
-        sandboxes_.forget(name_of(task->assignment.id));
-        return remove_folder(*task);
-    }
-    if (task->fence) unsent_.ended.push_back(*task->ending);
-    // Until the log has the result, the folder stays: after a restart it can be collected again. One with no
-    // result goes now, for the log itself may be waiting for the space.
-    if (!task->ending->outcome && (task->ending->machine_fault || task->ending->hold)) remove_folder(*task);
-}
-
-void Worker::remove_folder(Task& task) {
-    if (std::exchange(task.folder_removed, true)) return;
-    const auto work = [&sandboxes = sandboxes_, id = task.assignment.id] {
-        sandboxes.remove(name_of(id));
-        return Done{};
-    };
-    in_background(context_.environment, Threads::clean_up, work, [this](const Result<Done>& removed) {
-        if (!removed) context_.log(removed.error().message);
-    });
 }
 
 void Worker::on_new_epoch() {
@@ -317,10 +299,13 @@ void Worker::on_new_epoch() {
     const std::uint32_t earlier = store::attempts_before(context_.view.roster().epoch.number);
     std::vector<store::AttemptId> ids;
     ids.reserve(tasks_.size() + unclaimed_.size());
-    for (const auto& task : tasks_) ids.push_back(task.first);
+    for (const auto& [id, task] : tasks_) {
+        task->logs_wanted = false;
+        ids.push_back(id);
+    }
     for (const auto& attempt : unclaimed_) ids.push_back(attempt.first);
     for (const store::AttemptId id : ids) {
-        if (id.number > earlier) drop(id);
+        if (id.number > earlier) drop(id, false);
     }
     dropped_.clear();
     dropped_order_.clear();
@@ -334,7 +319,8 @@ void Worker::leave() {
 }
 
 bool Worker::settled() const {
-    return std::ranges::all_of(tasks_, [](const auto& entry) { return entry.second->over; });
+    return std::ranges::all_of(
+        tasks_, [](const auto& entry) { return entry.second->over && !entry.second->logs_wanted; });
 }
 
 void Worker::tick() {
@@ -344,23 +330,6 @@ void Worker::tick() {
     }
     give_back_unconfirmable();
     start_what_fits();
-}
-
-void Worker::read_log(ReadLog request, Millis until, const Then<ReadLog::Reply>& then) {
-    const auto found = tasks_.find(request.id);
-    if (found == tasks_.end() || found->second->over) return then(ReadLog::Reply{});
-    const bool exited = found->second->exit.has_value();
-    const auto work = [&sandboxes = sandboxes_, request] {
-        return sandboxes.read_log(name_of(request.id), request.errors, request.offset, log_page_bytes);
-    };
-    in_background(context_.environment, Threads::files, work,
-                  [this, request, until, exited, then](Result<std::string> data) {
-                      if (!data || (data->empty() && exited)) return then(ReadLog::Reply{});
-                      if (!data->empty() || context_.now() >= until)
-                          return then(ReadLog::Reply{std::move(*data)});
-                      context_.timers.after(log_check_period,
-                                            [this, request, until, then] { read_log(request, until, then); });
-                  });
 }
 
 }  // namespace grid::node

@@ -23,7 +23,7 @@ public:
 
     // Gives back every attempt that has not ended, and any that come later.
     void leave();
-    // The log has the last word on all its attempts.
+    // The log has the last word on all its attempts, and their logs.
     bool settled() const;
 
 private:
@@ -44,7 +44,12 @@ private:
         bool over = false;             // it only remains to clean up
         bool folder_removed = false;
         std::optional<Fence> fence;
+        std::optional<Gauge> gauge;
+        bool logs_wanted = false;  // it is over, and the log has neither an outcome nor its logs
+        bool trimmed = false;
+        int chores = 0;  // under way in its folder
 
+        bool may_have_logs() const { return started || adopted; }
         bool has_processes() const { return !exit && (stage == Stage::running || adopted); }
         bool may_run(Millis now) const { return !fence || now < fence->run_until; }
         bool needs_confirming() const { return fence && !exit && !ending && !over; }
@@ -52,6 +57,15 @@ private:
         bool can_report_ending() const { return ending && (!fence || stage == Stage::ended); }
     };
     using TaskPtr = std::shared_ptr<Task>;
+
+    void on(const launcher::Started& started);
+    void on(const launcher::Exited& exited);
+    void on(const launcher::Frozen& frozen) const;
+    void on(const launcher::Thawed& thawed) const;
+    void on(const launcher::Measured& measured);
+    static void on(const launcher::Limiting& /*limiting*/) {}
+    // Nothing, unless it is a task's and has not exited.
+    TaskPtr running(const std::string& name) const;
 
     void on_orders(Orders orders);
     void accept(Assignment assignment);
@@ -66,11 +80,18 @@ private:
     void end(const TaskPtr& task, Ending ending);
     void fail(const TaskPtr& task, const Error& error, store::HoldCode code);
     void give_back(const TaskPtr& task, std::string reason);
-    void drop(store::AttemptId id);
+
+    std::string own_name() const { return context_.view.roster().name_of(context_.self); }
+
+    // In aftermath.cpp.
+    void drop(store::AttemptId id, bool logs_wanted);
     void stop(const TaskPtr& task);
+    void trim(const TaskPtr& task);
+    void keep_logs(const TaskPtr& task);
+    void propose_logs(const TaskPtr& task, const store::FileSet& logs, const Then<Done>& then);
+    void end_chore(const TaskPtr& task);
     void remove_folder(Task& task);
     void read_log(ReadLog request, Millis until, const Then<ReadLog::Reply>& then);
-    std::string own_name() const { return context_.view.roster().name_of(context_.self); }
 
     // In renewals.cpp.
     void renew();

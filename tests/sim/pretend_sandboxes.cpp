@@ -53,7 +53,15 @@ void PretendSandboxes::start(const node::Setup& setup, std::optional<Millis> run
     on_runs(job->id.job);
     tell_node_(launcher::Started{name});
     const Millis run_time = world_.between(job->program.run_time / 2, job->program.run_time);
-    end(job, run_time, {.code = Program::exit_code(job->id.job), .wall_time = run_time});
+    const std::uint64_t limit = setup.launch.limits.memory_bytes;
+    if (limit != 0 && limit < job->program.needs_mb * mib) {
+        return end(job, run_time,
+                   {.signal = 9,
+                    .peak_memory_bytes = limit,
+                    .wall_time = run_time,
+                    .exceeded = launcher::Limit::memory});
+    }
+    end(job, run_time, {.code = job->program.exit_code(job->id), .wall_time = run_time});
 }
 
 void PretendSandboxes::check_room(const std::string& name) const {
@@ -125,7 +133,8 @@ void PretendSandboxes::forget(const std::string& name) {
 
 node::Findings PretendSandboxes::collect(const node::Setup& setup, store::ManifestWriter& result) {
     const std::string& name = setup.launch.name;
-    if (!folders_.contains(name)) throw Error{"the pretend job's folder is gone", "", "system"};
+    if (!folders_.contains(name) || jobs_.at(name)->trimmed)
+        throw Error{"the pretend job's folder is gone", "", "system"};
     const Job& job = *jobs_.at(name);
     world_.require(job.exit && job.exit->failure.empty() && !job.killed && !job.exit->disk_full,
                    "{} is collected, but did not run to its end", name);
@@ -135,6 +144,17 @@ node::Findings PretendSandboxes::collect(const node::Setup& setup, store::Manife
     for (const auto& [path, content] : job.program.written(id))
         add_file(result, fmt::format("{}/{}", store::result_folder, path), content);
     return job.program.omits_output(id) ? node::Findings{.missing = {"pretend.txt"}} : node::Findings{};
+}
+
+node::Findings PretendSandboxes::collect_logs(const std::string& name, store::ManifestWriter& result) {
+    if (!folders_.contains(name)) throw Error{"the pretend job's folder is gone", "", "system"};
+    add_file(result, std::string(store::result_stdout), read_log(name, false, 0, SIZE_MAX));
+    add_file(result, std::string(store::result_stderr), "");
+    return {};
+}
+
+void PretendSandboxes::trim(const std::string& name) {
+    if (jobs_.contains(name)) jobs_.at(name)->trimmed = true;
 }
 
 std::string PretendSandboxes::read_log(const std::string& name, bool errors, std::uint64_t offset,

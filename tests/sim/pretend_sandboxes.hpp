@@ -39,6 +39,8 @@ public:
     void forget(const std::string& name) override;
     void prepare(const node::Setup& setup) override;
     node::Findings collect(const node::Setup& setup, store::ManifestWriter& result) override;
+    node::Findings collect_logs(const std::string& name, store::ManifestWriter& result) override;
+    void trim(const std::string& name) override;
     std::string read_log(const std::string& name, bool errors, std::uint64_t offset,
                          std::size_t count) override;
     node::DiskUse measure(const std::string& name) override;
@@ -60,7 +62,7 @@ private:
         Program program;
         std::int64_t cpus = 0, memory_mb = 0;
         std::optional<Millis> run_until;
-        bool killed = false;
+        bool killed = false, trimmed = false;
         std::optional<launcher::Exit> exit;
     };
 
