@@ -98,7 +98,7 @@ grid_library(launcher FOLDER node/launcher USES grid_base)
 grid_library(api FOLDER node/api USES grid_job lib_zmq)
 grid_library(cli FOLDER cli USES grid_api)
 target_compile_definitions(grid_cli PRIVATE GRID_VERSION="${PROJECT_VERSION}")
-grid_library(node FOLDER node ALSO coordinator daemon home recovery service transfer worker
+grid_library(node FOLDER node ALSO coordinator daemon home notify recovery service sessions transfer worker
              USES grid_state grid_api grid_launcher)
 set_property(SOURCE node/node.cpp PROPERTY COMPILE_DEFINITIONS GRID_VERSION="${PROJECT_VERSION}")
 

@@ -7,6 +7,10 @@ namespace {
 
 Error no_answer() { return {"a peer did not answer", "see `grid status`, and try again", unreachable}; }
 
+gossip::Lane lane_for(const std::string& body, std::size_t bulk_from) {
+    return body.size() >= bulk_from ? gossip::Lane::bulk : gossip::Lane::control;
+}
+
 }  // namespace
 
 struct Calls::Envelope {
@@ -19,10 +23,12 @@ struct Calls::Envelope {
     GRID_FIELDS(format, purpose, kind, call, body, epoch)
 };
 
-void Calls::call(NodeId to, std::string_view kind, std::string body, Millis timeout, Then<std::string> then) {
+void Calls::call(NodeId to, std::string_view kind, std::string body, Millis timeout, Then<std::string> then,
+                 std::size_t bulk_from) {
     const CallId id{to, ++next_call_};
     pending_[id] = {timers_.after(timeout, [this, id] { complete(id, no_answer()); }), std::move(then)};
-    send(to, gossip::Lane::control, Purpose::request, kind, id.second, std::move(body), format_);
+    const gossip::Lane lane = lane_for(body, bulk_from);
+    send(to, lane, Purpose::request, kind, id.second, std::move(body), format_);
 }
 
 void Calls::send(NodeId to, gossip::Lane lane, Purpose purpose, std::string_view kind, std::uint64_t call,
@@ -61,10 +67,11 @@ bool Calls::audible(NodeId from, const Envelope& envelope) {
 
 void Calls::handle(NodeId from, const Envelope& envelope) {
     const auto handler = handlers_.find(envelope.kind);
-    const gossip::Lane lane = handler == handlers_.end() ? gossip::Lane::control : handler->second.reply_lane;
-    const Then<std::string> reply = [this, from, lane, call = envelope.call](Result<std::string> result) {
-        send(from, lane, result ? Purpose::reply : Purpose::refusal, {}, call,
-             result ? std::move(*result) : encode(result.error()), format_);
+    const std::size_t bulk = handler == handlers_.end() ? SIZE_MAX : handler->second.bulk_from;
+    const Then<std::string> reply = [this, from, bulk, call = envelope.call](Result<std::string> result) {
+        std::string body = result ? std::move(*result) : encode(result.error());
+        const gossip::Lane lane = lane_for(body, bulk);
+        send(from, lane, result ? Purpose::reply : Purpose::refusal, {}, call, std::move(body), format_);
     };
     try {
         if (handler == handlers_.end() || envelope.format > store::format_level) {

@@ -44,9 +44,10 @@ public:
 
     template <class Request>
     void call(NodeId to, const Request& request, Millis timeout, Then<typename Request::Reply> then) {
-        call(to, Request::kind, encode(request), timeout, decoding(std::move(then)));
+        call(to, Request::kind, encode(request), timeout, decoding(std::move(then)), bulk_from<Request>());
     }
-    void call(NodeId to, std::string_view kind, std::string body, Millis timeout, Then<std::string> then);
+    void call(NodeId to, std::string_view kind, std::string body, Millis timeout, Then<std::string> then,
+              std::size_t bulk_from = SIZE_MAX);
 
     // `handle(from, request, then)`. An Error that it throws is the reply.
     template <class Request, class Handle>
@@ -56,7 +57,7 @@ public:
             handle(from, decode<Request>(body),
                    Then<Reply>(or_fail(reply, [reply](const Reply& value) { reply(encode(value)); })));
         };
-        handlers_[Request::kind] = {run, reply_lane};
+        handlers_[Request::kind] = {run, reply_lane == gossip::Lane::bulk ? 0 : bulk_from<Request>()};
     }
 
     template <class Reply>
@@ -75,7 +76,7 @@ private:
     struct Envelope;
     struct Handler {
         std::function<void(NodeId, std::string_view, const Then<std::string>&)> run;
-        gossip::Lane reply_lane = gossip::Lane::control;
+        std::size_t bulk_from = SIZE_MAX;  // of replies
         bool any_epoch = false;
     };
     struct Pending {
@@ -83,6 +84,13 @@ private:
         Then<std::string> then;
     };
     using CallId = std::pair<NodeId, std::uint64_t>;
+
+    // A request may name the size from which it and its reply take the bulk lane.
+    template <class Request>
+    static constexpr std::size_t bulk_from() {
+        if constexpr (requires { Request::bulk_from; }) return Request::bulk_from;
+        return SIZE_MAX;
+    }
 
     void send(NodeId to, gossip::Lane lane, Purpose purpose, std::string_view kind, std::uint64_t call,
               std::string body, std::uint32_t format);

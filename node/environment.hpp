@@ -12,14 +12,20 @@
 #include "store/blobs/blob_files.hpp"
 #include "store/database.hpp"
 
+namespace grid::launcher {
+struct Visit;
+}  // namespace grid::launcher
+
 namespace grid::node {
 
 class Folders;
+class Passage;
 class Sandboxes;
+struct Hook;
 
 // Each has threads of its own, so that neither a hung file server nor a slow removal keeps jobs from
 // starting.
-enum class Threads : std::uint8_t { files, deliveries, clean_up };
+enum class Threads : std::uint8_t { files, deliveries, clean_up, hooks };
 
 // Everything outside a node's own logic. The daemon gives it a machine; the simulator pretends to.
 class Environment {
@@ -42,6 +48,13 @@ public:
     virtual store::BlobFiles& blob_files() = 0;
     virtual Sandboxes& sandboxes() = 0;
     virtual Folders& folders() = 0;
+
+    // Knocks at the door of a running attempt. `on_news` is called, later, whenever the Passage may have
+    // changed, and may destroy it. Throws Error.
+    virtual std::unique_ptr<Passage> enter(const std::string& attempt, const launcher::Visit& visit,
+                                           std::function<void()> on_news) = 0;
+    // Blocks, runs on another thread, and throws Error unless the command succeeds.
+    virtual void run_hook(const Hook& hook) = 0;
 };
 
 // What happens next. It is called once, on the loop, perhaps before the call that took it returns.
@@ -89,6 +102,7 @@ enum class LocalKey : char {
     ended = 't',       // batch, last proc: a range of jobs whose ends were delivered
     log_epoch = 'e',
     refills = 'l',  // Advert::refills
+    notices = 'n',
 };
 
 }  // namespace grid::node

@@ -1,6 +1,7 @@
 #include "node/node.hpp"
 
 #include "node/admission.hpp"
+#include "node/sessions/sessions.hpp"
 #include "store/records.hpp"
 
 namespace grid::node {
@@ -53,7 +54,10 @@ Node::Node(Environment& environment, Options options)
       submissions_(context_, cache_, keeper_, ledger_),
       recovery_(context_, replica_, copies_, ledger_),
       backups_(context_, replica_, queries_, cache_, transfer_, keeper_, recovery_),
-      service_(context_, queries_, transfer_, submissions_, recovery_, backups_) {
+      service_(context_, queries_, transfer_, submissions_, recovery_, backups_),
+      visits_(context_),
+      notifier_(context_, replica_.state()) {
+    serve_sessions(context_, queries_, service_.ops());
     if (replica_.in_doubt()) ledger_.note_loss();
     context_.calls.listen<RaftNote>(
         [this](NodeId from, const RaftNote& note) { copies_.receive(from, note.message); });
@@ -68,6 +72,7 @@ Node::Node(Environment& environment, Options options)
         coordinator_.reset();
         worker_.on_new_epoch();
         ledger_.on_new_epoch();
+        notifier_.forget();
         keeper_.doubt_all();
     };
     context_.view.on_coordinator = [this] {
@@ -121,7 +126,11 @@ void Node::tick() {
     copies_.tick();
     transfer_.tick();
     worker_.tick();
-    if (coordinator_) coordinator_->tick();
+    visits_.tick();
+    if (coordinator_) {
+        coordinator_->tick();
+        notifier_.tick([this](NodeId node) { return coordinator_->status_of(node); });
+    }
     correct_own_entry();
     const Advert& told = *context_.view.advert(context_.self);
     if (told.in_doubt != replica_.in_doubt() || told.mending != keeper_.mending()) publish();
@@ -135,6 +144,11 @@ void Node::end_turn() {
         more = context_.calls.receive_own() || more;
     }
     context_.database.end_turn();
+}
+
+void Node::on_launcher(const launcher::Event& event) {
+    worker_.on_launcher(event);
+    if (const auto* exited = std::get_if<launcher::Exited>(&event)) visits_.on_exit(exited->name);
 }
 
 void Node::on_stranger(const gossip::PublicKey& key, std::string_view message,
@@ -209,6 +223,7 @@ void Node::apply_config(store::Index index, const store::Config& config) {
 
 void Node::roster_changed() {
     context_.view.adopt(store::read_roster(replica_.state()));
+    notifier_.on_roster();
     if (coordinator_) context_.view.announce();
 }
 

@@ -2,7 +2,9 @@
 
 #include "node/coordinator/coordinator.hpp"
 #include "node/home/home.hpp"
+#include "node/notify/notifier.hpp"
 #include "node/service/service.hpp"
+#include "node/sessions/visits.hpp"
 #include "node/worker/worker.hpp"
 
 namespace grid::node {
@@ -37,7 +39,7 @@ public:
     void receive(NodeId from, std::string_view message) { context_.calls.receive(from, message); }
     void on_stranger(const gossip::PublicKey& key, std::string_view message,
                      const std::function<void(std::string)>& reply);
-    void on_launcher(const launcher::Event& event) { worker_.on_launcher(event); }
+    void on_launcher(const launcher::Event& event);
     // The fields of the advert that are the Node's own are left as they are.
     void advertise(Advert advert);
     // Unless it is sound, the node gives `reason` for running no jobs, and hands over its vote and its
@@ -82,6 +84,8 @@ private:
     Recovery recovery_;
     Backups backups_;
     Service service_;
+    Visits visits_;
+    Notifier notifier_;
     std::unique_ptr<Coordinator> coordinator_;
     Millis next_correction_{};
 };

@@ -4,6 +4,7 @@
 #include "cli/start/node_commands.hpp"
 #include "node/home/helpers.hpp"
 #include "node/launcher/run.hpp"
+#include "node/notify/hook.hpp"
 
 namespace {
 
@@ -21,6 +22,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): a helpe
     using namespace grid;
     if (argc > 1 && argv[1] == launcher::command) return launcher::run(argc, argv);
     if (argc > 1 && argv[1] == node::Helpers::command) return node::Helpers::serve();
+    if (argc > 1 && argv[1] == node::Hook::helper) return node::Hook::serve();
 
     const auto hiding_token = [arguments = std::span(argv, static_cast<std::size_t>(argc))](auto start) {
         return [arguments, start](const cli::StartOptions& options) {

@@ -106,6 +106,7 @@ void Steward::forget_history() {
     next_history_check_ = context_.now() + history_check_period;
     to_forget_ = forgettable_.next(replica_.state(), context_.environment.wall(),
                                    context_.view.roster().settings.history);
+    std::erase_if(to_forget_, awaited_);
     forget_next();
 }
 

@@ -11,8 +11,10 @@ namespace grid::node {
 // history.
 class Steward {
 public:
-    Steward(Context& context, store::Replica& replica, Decisions& decisions)
-        : context_(context), replica_(replica), decisions_(decisions) {}
+    // A batch that is `awaited`, by one that depends on it, stays in the history.
+    Steward(Context& context, store::Replica& replica, Decisions& decisions,
+            std::function<bool(store::BatchId)> awaited)
+        : context_(context), replica_(replica), decisions_(decisions), awaited_(std::move(awaited)) {}
 
     void tick();
     // Both throw Error.
@@ -32,6 +34,7 @@ private:
     Context& context_;
     store::Replica& replica_;
     Decisions& decisions_;
+    std::function<bool(store::BatchId)> awaited_;
     std::map<NodeId, Millis> retiring_;  // voters that are to be removed, and until when that is believed
     store::ForgettableBatches forgettable_;
     std::vector<store::BatchId> to_forget_;

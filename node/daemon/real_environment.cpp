@@ -22,7 +22,9 @@ RealEnvironment::RealEnvironment(gossip::Loop& loop, const std::string& folder,
       database_(std::move(database)),
       blob_files_(state_folder_ + "/blobs"),
       sandboxes_(loop, folder, state_folder_, blob_files_, std::move(handlers.launcher)),
-      threads_{ThreadPool(file_threads), ThreadPool(delivery_threads), ThreadPool(clean_up_threads)} {}
+      doors_(loop, state_folder_ + "/attempts"),
+      threads_{ThreadPool(file_threads), ThreadPool(delivery_threads), ThreadPool(clean_up_threads),
+               ThreadPool(1)} {}
 
 void RealEnvironment::close() {
     transport_.reset();

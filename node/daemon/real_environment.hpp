@@ -5,6 +5,8 @@
 #include "node/daemon/thread_pool.hpp"
 #include "node/environment.hpp"
 #include "node/home/helpers.hpp"
+#include "node/notify/hook.hpp"
+#include "node/sessions/doors.hpp"
 #include "node/worker/real_sandboxes.hpp"
 #include "store/rocks_database.hpp"
 
@@ -44,6 +46,11 @@ public:
     store::BlobFiles& blob_files() override { return blob_files_; }
     RealSandboxes& sandboxes() override { return sandboxes_; }
     Folders& folders() override { return helpers_; }
+    std::unique_ptr<Passage> enter(const std::string& attempt, const launcher::Visit& visit,
+                                   std::function<void()> on_news) override {
+        return doors_.enter(attempt, visit, std::move(on_news));
+    }
+    void run_hook(const Hook& hook) override { hook.run_in_helper(); }
 
 private:
     gossip::Loop& loop_;
@@ -54,8 +61,9 @@ private:
     std::unique_ptr<store::DiskDatabase> database_;
     store::DiskBlobFiles blob_files_;
     RealSandboxes sandboxes_;
+    Doors doors_;
     Helpers helpers_;
-    std::array<ThreadPool, 3> threads_;  // by Threads
+    std::array<ThreadPool, 4> threads_;  // by Threads
 };
 
 }  // namespace grid::node

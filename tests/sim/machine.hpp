@@ -4,6 +4,8 @@
 
 #include "node/api/wire.hpp"
 #include "node/node.hpp"
+#include "node/notify/hook.hpp"
+#include "node/sessions/passage.hpp"
 #include "tests/sim/memory_database.hpp"
 #include "tests/sim/memory_folders.hpp"
 #include "tests/sim/pretend_sandboxes.hpp"
@@ -92,6 +94,11 @@ private:
     void set_address(NodeId peer, const std::string& address) override;
     void run(node::Threads threads, std::function<void()> work, std::function<void()> done) override;
     store::BlobFiles& blob_files() override { return blob_files_.back(); }
+    std::unique_ptr<node::Passage> enter(const std::string& /*attempt*/, const launcher::Visit& /*visit*/,
+                                         std::function<void()> /*on_news*/) override {
+        throw Error{"a pretend job has no inside", ""};
+    }
+    void run_hook(const node::Hook& hook) override { log("notifies: " + hook.input); }
 
     void make_folder();
     void ask(std::string request, node::Then<std::string> then);

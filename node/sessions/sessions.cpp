@@ -1,0 +1,167 @@
+#include "node/sessions/sessions.hpp"
+
+#include <charconv>
+
+#include "node/sessions/messages.hpp"
+
+namespace grid::node {
+namespace {
+
+constexpr Millis call_timeout = api::session_park + 2s;
+constexpr int opening_tries = 3;
+// Enough for a job that has no large inputs to fetch.
+constexpr Millis start_patience = 5s;
+constexpr std::size_t id_digits = 16;
+
+NodeId machine_of(const Context& context, const std::string& session) {
+    std::uint64_t number = 0;
+    if (session.size() == 2 * id_digits)
+        std::from_chars(session.data(), session.data() + id_digits, number, 16);
+    if (context.view.roster().members.contains(NodeId{number})) return NodeId{number};
+    throw Error{fmt::format("there is no session \"{}\"", printable(session.substr(0, 80))),
+                R"(name one that "shell", "forward" or "connect" opened)", "not_found"};
+}
+
+Error explained(const Context& context, NodeId machine, const Error& error) {
+    if (error.code != unreachable) return error;
+    return {fmt::format("the job runs on {}, which does not answer", context.view.roster().name_of(machine)),
+            "try again later: if that machine stays silent, the job runs elsewhere", "unavailable"};
+}
+
+bool shares_ports(const View& view, NodeId one, NodeId other) {
+    if (view.advert(one) == nullptr || view.advert(other) == nullptr) return false;
+    const auto host = [&](NodeId node) {
+        const std::string& address = view.advert(node)->address;
+        return address.substr(0, address.rfind(':'));
+    };
+    return host(one) == host(other);
+}
+
+void open(Context& context, NodeId machine, OpenSession request, const Then<api::Session>& then,
+          int tries = opening_tries) {
+    if (request.session.empty())
+        request.session =
+            fmt::format("{:016x}{:016x}", static_cast<std::uint64_t>(machine), context.random());
+    const auto answered = [&context, machine, request, then, tries](Result<api::Session> reply) {
+        if (reply) {
+            reply->here = shares_ports(context.view, machine, context.self);
+            return then(std::move(reply));
+        }
+        if (reply.error().code == unreachable) {
+            if (tries > 1) return open(context, machine, request, then, tries - 1);
+            context.calls.call(machine, InSession<api::HangUp>{request.user, {request.session}}, call_timeout,
+                               [](const Result<Done>&) {});
+        }
+        then(explained(context, machine, reply.error()));
+    };
+    context.calls.call(machine, request, call_timeout, answered);
+}
+
+// Throws Error unless the job runs, on a machine that can let someone in.
+void check_running(const Context& context, const Locate::Reply& place) {
+    const std::string job = place.job.text();
+    if (place.settled) {
+        const bool ended = place.batch.held == 0;
+        throw Error{
+            fmt::format("job {} is not running: it {}", job,
+                        ended ? "has ended" : (place.batch.count == 1 ? "is held" : "is held, or has ended")),
+            fmt::format("`grid why {0}` says more, and `grid logs {0}` shows what it wrote", job),
+            "not_running"};
+    }
+    if (!place.attempt || !place.attempt->active()) {
+        throw Error{fmt::format("job {} is not running: it waits", job),
+                    fmt::format("`grid why {}` says for what", job), "not_running"};
+    }
+    const NodeId machine = place.attempt->placements.front().node;
+    const std::string name = context.view.roster().name_of(machine);
+    const Advert* advert = context.view.advert(machine);
+    if (advert != nullptr && advert->format < 3) {
+        throw Error{fmt::format("job {} runs on {}, whose grid {} lets nobody into a job", job, name,
+                                advert->version),
+                    "upgrade grid on that machine; jobs that start there afterwards can be entered",
+                    "outdated"};
+    }
+    if (place.attempt->phase == store::Phase::assigned) {
+        throw Error{fmt::format("job {} is not running yet: {} is preparing it", job, name),
+                    "try again in a moment", "not_running"};
+    }
+}
+
+void enter(Context& context, Queries& queries, const Locate& locate, const launcher::Visit& visit,
+           const Then<api::Session>& then) {
+    Locate first = locate;
+    first.job.proc = locate.job.proc.value_or(0);
+    const auto located = [&context, &queries, locate, visit, then](const Locate::Reply& place,
+                                                                   const std::string&) {
+        if (!locate.job.proc && place.batch.count > 1) {
+            throw Error{fmt::format("batch {} has {} jobs", locate.job.batch, place.batch.count),
+                        fmt::format("name one that runs; `grid jobs {}` lists them", locate.job.batch)};
+        }
+        if (locate.park == 0ms && place.attempt && place.attempt->phase == store::Phase::assigned)
+            return enter(context, queries, {locate.caller, locate.job, 0, place.stage(), start_patience},
+                         visit, then);
+        check_running(context, place);
+        open(context, place.attempt->placements.front().node,
+             {.user = locate.caller.name, .attempt = {place.job, place.attempt->number}, .visit = visit},
+             then);
+    };
+    queries.ask(first, then, located);
+}
+
+launcher::Visit visit_for(api::Shell request) {
+    const api::Window window = request.window.value_or(api::Window{});
+    launcher::Visit visit{.argv = std::move(request.command),
+                          .terminal = request.window.has_value(),
+                          .term = std::move(request.term),
+                          .rows = window.rows,
+                          .columns = window.columns};
+    if (encode(visit).size() <= launcher::max_visit_bytes) return visit;
+    throw Error{"the command is longer than " + format_size(launcher::max_visit_bytes),
+                "pass a script to sh on the standard input", "too_large"};
+}
+
+template <class Request>
+void relay(Context& context, Ops& ops) {
+    using Reply = typename Request::Reply;
+    ops.serve<Request>([&context](const Client& client, Request request, const Then<Reply>& then) {
+        const NodeId machine = machine_of(context, request.session);
+        if constexpr (requires { request.data; }) {
+            if (request.data.size() > api::max_session_piece) {
+                throw Error{"\"data\" is longer than " + format_size(api::max_session_piece),
+                            "send it in pieces", "too_large"};
+            }
+        }
+        context.calls.call(machine, InSession<Request>{client.caller.name, std::move(request)}, call_timeout,
+                           [&context, machine, then](Result<Reply> reply) {
+                               reply ? then(std::move(reply))
+                                     : then(explained(context, machine, reply.error()));
+                           });
+    });
+}
+
+}  // namespace
+
+void serve_sessions(Context& context, Queries& queries, Ops& ops) {
+    using Opened = Then<api::Session>;
+    ops.serve<api::Shell>([&](const Client& client, api::Shell request, const Opened& then) {
+        const Locate locate{client.caller, job::Selector::parse(request.id)};
+        enter(context, queries, locate, visit_for(std::move(request)), then);
+    });
+    ops.serve<api::Forward>([&](const Client& client, const api::Forward& request, const Opened& then) {
+        if (request.port == 0) throw Error{"no port is named", "give a \"port\" from 1 to 65535"};
+        enter(context, queries, {client.caller, job::Selector::parse(request.id)},
+              {.errand = launcher::Errand::vigil, .port = request.port}, then);
+    });
+    ops.serve<api::Connect>([&](const Client& client, const api::Connect& request, const Opened& then) {
+        open(context, machine_of(context, request.session),
+             {.user = client.caller.name,
+              .visit = {.errand = launcher::Errand::connection},
+              .beside = request.session},
+             then);
+    });
+    relay<api::Send>(context, ops);
+    relay<api::Receive>(context, ops);
+    relay<api::HangUp>(context, ops);
+}
+
+}  // namespace grid::node

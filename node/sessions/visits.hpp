@@ -1,0 +1,34 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "node/context.hpp"
+
+namespace grid::node {
+
+// The sessions inside this machine's jobs.
+class Visits {
+public:
+    explicit Visits(Context& context);
+    ~Visits();
+
+    void tick();
+    void on_exit(const std::string& attempt);
+
+private:
+    struct Open;
+    struct Visit;
+
+    void open(Open request);
+    void check_room(const std::string& user) const;
+    Visit& find(const std::string& user, const std::string& session);
+    void advance(const std::string& session);
+    void close(const std::string& session);
+
+    Context& context_;
+    std::map<std::string, std::unique_ptr<Visit>> visits_;
+    std::deque<std::string> closed_;  // lately, so that a late repeat runs no command twice
+};
+
+}  // namespace grid::node
