@@ -268,7 +268,7 @@ std::uint64_t QueueWriter::retry(JobRange jobs, const Change& change) {
 void QueueWriter::take_back_failure(JobId id, const Attempt& attempt) {
     BatchRecord& batch = record(id.batch);
     if (batch.finished()) table_.put(key(StateKey::unfinished, id.batch), batch.owner);
-    batch.fetched = false;
+    if (std::exchange(batch.fetched, false)) batch.abandoned = "its earlier results were fetched";
     batch.retry_until = {};
     --batch.failed;
     ++batch.retries;

@@ -107,9 +107,7 @@ bool Queue::superseded(AttemptId id) const {
     if (id.job.proc >= record->count) return true;
     // Not so for a job that failed: in a later state it may have been retried.
     const Job now = job(id.job);
-    return now.state == JobState::removed ||
-           (now.state == JobState::completed &&
-            (counted(table_, Counter::format) < 3 || now.attempt->succeeded()));
+    return now.state == JobState::removed || (now.state == JobState::completed && now.attempt->succeeded());
 }
 
 bool Queue::may_come(BatchId id) const {
