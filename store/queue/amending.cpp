@@ -217,7 +217,7 @@ Proc QueueWriter::window_end(JobRange jobs, const Change& change) {
 }
 
 std::uint64_t QueueWriter::amend_waiting(JobRange jobs, const Change& change) {
-    std::uint64_t changed = 0;
+    std::uint64_t changed = change.terms.empty() ? 0 : queue_.active(jobs.batch, jobs.first, jobs.end).size();
     for (const Span& span : queue_.spans(jobs.batch, jobs.first, jobs.end)) {
         if (span.state == JobState::removed) continue;
         amend({jobs.batch, span.first, span.end}, change.own);

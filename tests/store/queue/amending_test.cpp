@@ -166,7 +166,8 @@ TEST_CASE("terms are edited for a whole batch, running jobs and all") {
     state.start({id, 0});
     const job::Attributes cap{{job::attribute::max_running, "2"}};
     CHECK_THROWS_WITH(state.change<Amend>({{id, 1}}, cap), Contains("whole batch"));
-    const Applied applied = apply_entry(state.table, 99, {state.time, {Amend{99, {"ada"}, {{id}}, cap}}});
+    Applied applied = apply_entry(state.table, 99, {state.time, {Amend{99, {"ada"}, {{id}}, cap}}});
+    CHECK(*applied.answers.front() == 3);
     CHECK(applied.new_terms == std::vector{id});
     CHECK(applied.amended.empty());
     CHECK(state.queue.amended({id, 0}) == cap);
