@@ -2,6 +2,7 @@
 
 // Whether a job may run on a machine, and if not, why.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +21,7 @@ struct Machine {
     std::string only_owner;
     bool sleeps = false;     // a desktop
     bool can_freeze = true;  // release 0.1.0 cannot
+    std::string closed;      // why it takes no jobs now, in words that follow "NAME is"
 
     static Machine from(NodeId id, std::string name, const job::Attributes& attributes,
                         std::string only_owner);
@@ -32,19 +34,37 @@ struct Demand {
     std::int64_t priority = 0;
     NodeId only_node = no_node;  // the home, for the local universe
     bool fenced = false;
+    bool wants_gpus = false;
+    std::optional<Millis> time_limit;
+    std::vector<std::string> avoided;  // machines' names
 
     static Demand from(const job::Attributes& shape, NodeId home);
+    bool avoids(const Machine& machine) const;
 };
 
 struct Match {
     double rank = 0;
     job::Resources needs;
+    std::int64_t extra_memory_mb = 0;  // for a GPU job that requests none, as far as it is free
 };
+
+// The memory that goes with each GPU of a machine that has some.
+inline std::int64_t gpu_memory_mb(const job::Resources& total) { return total.memory_mb / 4 / total.gpus; }
 
 // On the empty machine: what it has free is the scheduler's business.
 std::optional<Match> match(const Demand& demand, const Machine& machine, Millis wall);
 
-// Why none of these machines matches.
+struct Test {
+    std::string what;
+    std::function<bool(const Machine&)> passes;
+    bool implied = false;  // the job does not state it, so it is worth showing only if some machine fails
+};
+
+// What match() asks of a machine, one thing at a time, and then that it takes jobs now. They refer to
+// `demand`.
+std::vector<Test> tests_of(const Demand& demand, Millis wall);
+
+// Why none of these machines that takes jobs now matches.
 std::string explain_mismatch(const Demand& demand, const std::vector<const Machine*>& machines, Millis wall);
 
 }  // namespace grid::node
