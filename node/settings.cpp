@@ -15,7 +15,8 @@ constexpr std::int64_t max_cpus = 100'000;
 constexpr std::size_t max_attribute_bytes = 8 * kib;
 constexpr std::array sizes{"memory", "disk", "cache"};
 // The scheduler counts these, so they come from settings alone.
-constexpr std::array counted{"Cpus", "Memory", "Disk", "GPUs"};
+constexpr std::array counted{"Cpus", "Memory", "Disk"};
+constexpr std::size_t max_gpus_digits = 3;
 
 std::int64_t parse_cpus(std::string_view text) {
     std::int64_t cpus = -1;
@@ -55,6 +56,11 @@ std::string literal_of(const std::string& typed) {
     return classad::quote(typed);
 }
 
+void check_gpus(const std::string& text) {
+    if (text.size() > max_gpus_digits || text.find_first_not_of("0123456789") != std::string::npos)
+        throw Error{fmt::format("GPUs is \"{}\"", printable(text)), "give a whole number below 1000"};
+}
+
 void check_attribute_name(const std::string& name) {
     if (!classad::is_attribute_name(name)) {
         throw Error{fmt::format("\"{}\" cannot be an attribute's name", printable(name)),
@@ -89,6 +95,7 @@ void Settings::merge(const Typed& settings, const Typed& typed_attributes) {
     std::size_t bytes = zone().size();
     for (const auto& [attribute, value] : typed_attributes) {
         check_attribute_name(attribute);
+        if (same_ignoring_case(attribute, "GPUs")) check_gpus(value);
         attributes.erase(attribute);
         if (!value.empty()) attributes[attribute] = literal_of(value);
     }

@@ -81,7 +81,7 @@ job::Attributes describe_machine(const Settings& settings, const std::string& na
         {"Cpus", std::to_string(settings.cpus().value_or(usable_cpus()))},
         {"Memory", std::to_string(settings.size("memory").value_or(installed_memory) / mib)},
         {"Disk", std::to_string(settings.size("disk").value_or(free_disk) / kib)},
-        {"GPUs", "0"}};
+        {"GPUs", settings.attributes.contains("GPUs") ? settings.attributes.at("GPUs") : "0"}};
     job::Attributes ad;
     for (const auto& [resource, amount] : amounts)
         ad[resource] = ad["Total" + resource] = ad["TotalSlot" + resource] = amount;
