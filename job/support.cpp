@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "base/error.hpp"
 #include "job/fencing.hpp"
+#include "job/terms.hpp"
 
 namespace grid::job {
 namespace {
@@ -24,14 +26,23 @@ constexpr std::array<Feature, 6> refused{{
     {"JobUniverse", "13", "the vm universe"},
 }};
 
-constexpr std::array<Feature, 20> without_effect{{
-    {"AllowedExecuteDuration", nullptr, "allowed_execute_duration"},
-    {"AllowedJobDuration", nullptr, "allowed_job_duration"},
+constexpr std::array<Feature, 9> without_effect{{
     {"ConcurrencyLimits", nullptr, "concurrency_limits"},
     {"DeferralTime", nullptr, "deferral_time"},
+    {"KillSig", nullptr, "kill_sig"},
+    {"ShouldTransferFiles", "\"NO\"", "should_transfer_files = NO"},
+    {"StreamErr", nullptr, "stream_error"},
+    {"StreamOut", nullptr, "stream_output"},
+    {"SuccessCheckpointExitCode", nullptr, "checkpoint_exit_code"},
+    {"TransferCheckpoint", nullptr, "transfer_checkpoint_files"},
+    {"WhenToTransferOutput", "\"ON_EXIT_OR_EVICT\"", "when_to_transfer_output = ON_EXIT_OR_EVICT"},
+}};
+
+constexpr std::array<Feature, 14> from_format_3{{
+    {"AllowedExecuteDuration", nullptr, "allowed_execute_duration"},
+    {"AllowedJobDuration", nullptr, "allowed_job_duration"},
     {"JobMaterializeLimit", nullptr, "max_materialize"},
     {"JobMaxRetries", nullptr, "max_retries"},
-    {"KillSig", nullptr, "kill_sig"},
     {"OnExitHold", nullptr, "on_exit_hold"},
     {"OnExitRemove", nullptr, "on_exit_remove"},
     {"PeriodicHold", nullptr, "periodic_hold"},
@@ -39,12 +50,9 @@ constexpr std::array<Feature, 20> without_effect{{
     {"PeriodicRemove", nullptr, "periodic_remove"},
     {"PeriodicVacate", nullptr, "periodic_vacate"},
     {"RetryRequestMemory", nullptr, "retry_request_memory"},
-    {"ShouldTransferFiles", "\"NO\"", "should_transfer_files = NO"},
-    {"StreamErr", nullptr, "stream_error"},
-    {"StreamOut", nullptr, "stream_output"},
-    {"SuccessCheckpointExitCode", nullptr, "checkpoint_exit_code"},
-    {"TransferCheckpoint", nullptr, "transfer_checkpoint_files"},
-    {"WhenToTransferOutput", "\"ON_EXIT_OR_EVICT\"", "when_to_transfer_output = ON_EXIT_OR_EVICT"},
+    {"MaxRequestMemory", nullptr, "retry_request_memory_max"},
+    {"NextRequestMemory", nullptr, "retry_request_memory_increase"},
+    {attribute::max_running, nullptr, "grid_max_running"},
 }};
 
 // Whether any job's text for the attribute passes the test. A job that lacks it has an empty one, or none.
@@ -80,9 +88,31 @@ void check_fencing(BatchReader& jobs) {
                 fmt::format("write +{} = true, with no quotes", fence_attribute)};
 }
 
+// The pool reads them from the first job.
+void check_terms(BatchReader& jobs) {
+    for (const Column& column : jobs.batch().columns) {
+        const auto is_column = [&](std::string_view name) { return same_ignoring_case(name, column.name); };
+        if (std::ranges::none_of(
+                std::array{attribute::after, attribute::after_any, attribute::max_running, attribute::person},
+                is_column))
+            continue;
+        throw Error{fmt::format("{} differs between the jobs, but holds for a whole batch", column.name),
+                    "give all the jobs the same value, or submit them separately"};
+    }
+    terms_of(jobs.ad(0, 0));
+}
+
+std::string names_of_used(std::span<const Feature> features, BatchReader& jobs) {
+    std::vector<std::string> names;
+    for (const Feature& feature : features) {
+        if (is_used(feature, jobs)) names.emplace_back(feature.name);
+    }
+    return join(names, ", ");
+}
+
 }  // namespace
 
-std::vector<std::string> check_support(const Batch& batch) {
+std::vector<std::string> check_support(const Batch& batch, std::uint32_t pool_format) {
     BatchReader jobs(std::make_shared<Batch>(batch));
     for (const Feature& feature : refused) {
         if (!is_used(feature, jobs)) continue;
@@ -90,12 +120,16 @@ std::vector<std::string> check_support(const Batch& batch) {
                     "use the vanilla universe, with a program that the machines have or that the job sends"};
     }
     check_fencing(jobs);
-    std::vector<std::string> ignored;
-    for (const Feature& feature : without_effect) {
-        if (is_used(feature, jobs)) ignored.emplace_back(feature.name);
+    check_terms(jobs);
+    std::vector<std::string> warnings;
+    if (const std::string ignored = names_of_used(without_effect, jobs); !ignored.empty())
+        warnings.push_back("grid does not act on " + ignored);
+    if (const std::string early = pool_format < 3 ? names_of_used(from_format_3, jobs) : ""; !early.empty()) {
+        warnings.push_back(fmt::format(
+            "this pool may not act on {} until its machines run grid 0.3.0 or later; see `grid status`",
+            early));
     }
-    if (ignored.empty()) return {};
-    return {"grid does not act on " + join(ignored, ", ")};
+    return warnings;
 }
 
 }  // namespace grid::job

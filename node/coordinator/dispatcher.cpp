@@ -1,8 +1,6 @@
 #include "node/coordinator/dispatcher.hpp"
 
 #include "job/fencing.hpp"
-#include "store/pool/state_keys.hpp"
-#include "store/records.hpp"
 
 namespace grid::node {
 namespace {
@@ -10,8 +8,8 @@ namespace {
 using store::AttemptId;
 using store::EventKind;
 
-// With the requests' share, these keep an entry under 1 MiB.
-constexpr std::size_t reported_bytes_per_entry = 400 * kib;
+// With the shares of requests and policies, these keep an entry under 1 MiB.
+constexpr std::size_t reported_bytes_per_entry = 250 * kib;
 constexpr std::size_t assignments_per_entry = 1000;
 constexpr std::size_t orders_bytes = 1 * mib;
 
@@ -23,20 +21,6 @@ constexpr Millis rematch_period = 1min;
 constexpr int missed_renewals = 3;
 // A machine at fault rests for a second, then twice as long each time, up to about a minute.
 constexpr std::uint32_t max_rest_doublings = 6;
-
-// Those of the span whose last attempt was cut short, and so may still have processes.
-std::vector<store::Proc> stopped_jobs(const store::Table& state, store::BatchId id, const store::Span& span) {
-    std::vector<store::Proc> found;
-    store::each<store::Attempt>(state, store::key(store::StateKey::latest, id),
-                                store::key(store::StateKey::latest, id, span.first),
-                                [&](std::string_view key, const store::Attempt& attempt) {
-                                    const auto proc = static_cast<store::Proc>(store::key_number(key, 1));
-                                    if (proc < span.end && attempt.phase == store::Phase::stopped)
-                                        found.push_back(proc);
-                                    return proc + 1 < span.end;
-                                });
-    return found;
-}
 
 }  // namespace
 
@@ -50,7 +34,11 @@ Dispatcher::Dispatcher(Context& context, const store::Table& state, Batches& bat
       queue_(state),
       batches_(batches),
       decisions_(decisions),
-      obstacles_(context.view, queue_, scheduler_) {
+      backlog_(context, state, batches, scheduler_),
+      referee_(context, queue_, batches, scheduler_, backlog_, [this](NodeId node) { on_peer(node); }),
+      patrol_(
+          context, queue_, batches, [this](store::JobId job) { return gauge(job); },
+          [this](store::JobId job) { return active_.at(job).ending; }) {
     std::vector<store::BatchId> unfinished;
     queue_.each_unfinished(0, [&](store::BatchId id, std::string_view) {
         unfinished.push_back(id);
@@ -61,37 +49,27 @@ Dispatcher::Dispatcher(Context& context, const store::Table& state, Batches& bat
 
 void Dispatcher::load(store::BatchId id) {
     const store::BatchRecord batch = *queue_.batch(id);
-    add_batch(id);
+    add_batch(id, batch);
     // An earlier coordinator may have confirmed a lease just before this one began.
     const Millis promised_until = context_.now() + context_.view.roster().settings.lease;
-    const auto is_fenced = [&](store::Proc proc) {
-        return job::is_fenced(batches_.get(id).jobs.attributes(proc));
-    };
-    for (const store::Span& span : queue_.spans(id, 0, batch.count)) {
-        if (span.state == store::JobState::removed) continue;
-        if (span.state == store::JobState::idle) scheduler_.set_waiting(id, span.first, span.end, true);
-        for (const store::Proc proc : stopped_jobs(state_, id, span)) {
-            if (!is_fenced(proc)) continue;
-            cooling_[{id, proc}] = promised_until;
-            scheduler_.set_waiting(id, proc, proc + 1, false);
-        }
-    }
+    const Millis wall = context_.environment.wall();
+    backlog_.add_waiting_jobs(id, batch, promised_until);
     for (const store::Proc proc : queue_.active(id, 0, batch.count)) {
         const store::Attempt attempt = *queue_.latest({id, proc});
         Active& active = active_[{id, proc}] = {attempt.number, attempt.placements.front()};
-        if (is_fenced(proc)) active.promised_until = promised_until;
-        if (attempt.phase == store::Phase::started) {
-            active.started_at =
-                context_.now() - std::max(0ms, context_.environment.wall() - attempt.started_at);
-        }
-        scheduler_.take(active.placement.node, active.placement.resources);
+        if (job::is_fenced(batches_.get(id).jobs.attributes(proc))) active.promised_until = promised_until;
+        const bool started = attempt.phase == store::Phase::started;
+        if (started) active.started_at = context_.now() - std::max(0ms, wall - attempt.started_at);
+        scheduler_.adopt({id, proc}, active.placement.node, active.placement.resources,
+                         started ? attempt.started_at : wall, wall);
         worker(active.placement.node).jobs.insert({id, proc});
     }
 }
 
-void Dispatcher::add_batch(store::BatchId id) {
-    scheduler_.add_batch(id, *batches_.get(id).description, queue_.batch(id)->home);
-    obstacles_.add_batch(id);
+void Dispatcher::add_batch(store::BatchId id, const store::BatchRecord& batch) {
+    backlog_.add_batch(id, batch);
+    referee_.add_batch(id, batch);
+    patrol_.notice({id, 0, batch.count});
 }
 
 Dispatcher::Worker& Dispatcher::worker(NodeId node) {
@@ -111,6 +89,9 @@ void Dispatcher::on_report(NodeId from, Report report) {
     if (!std::exchange(sender.reporting, true)) on_peer(from);
     for (const AttemptId id : report.started) note_start(from, id);
     for (Ending& ending : report.ended) note_ending(from, std::move(ending));
+    for (const Gauge& gauge : report.gauges) {
+        if (Active* active = active_on(from, gauge.id)) active->gauge = gauge;
+    }
     if (report.holding) renew(from, report);
 }
 
@@ -118,6 +99,7 @@ void Dispatcher::note_start(NodeId from, AttemptId id) {
     Active* active = active_on(from, id);
     if (active == nullptr || active->started_at || active->ending) return;
     active->started_at = context_.now();
+    scheduler_.started(id.job, context_.environment.wall());
     reported_.emplace_back(store::Start{id});
 }
 
@@ -128,24 +110,17 @@ void Dispatcher::note_ending(NodeId from, Ending ending) {
     active->ending = true;
 
     Worker& sender = worker(from);
-    if (ending.outcome || ending.hold) {
-        store::Finish finish{ending.id, {}, ending.hold};
-        if (ending.outcome) {
-            scheduler_.observe_run(ending.id.job.batch, ending.outcome->wall);
-            finish.outcomes.push_back(std::move(*ending.outcome));
-        }
-        reported_.emplace_back(std::move(finish));
-        sender.faults = 0;
-        return;
-    }
-    reported_.emplace_back(store::Requeue{ending.id, ending.reason, ending.returned});
-    if (active->ahead)
-        scheduler_.observe_run(ending.id.job.batch, 1s);  // its jobs are not so short after all
-    if (ending.machine_fault && sender.fault.empty()) {
+    const bool is_result = ending.outcome || ending.hold;
+    if (is_result) sender.faults = 0;
+    // One that was given back shows that its batch's jobs are not so short after all.
+    if (ending.outcome || (!is_result && active->ahead))
+        scheduler_.observe_run(ending.id.job.batch, ending.outcome ? ending.outcome->wall : 1s);
+    if (!is_result && ending.machine_fault && sender.fault.empty()) {
         sender.rests_until = context_.now() + 1s * (1U << std::min(sender.faults++, max_rest_doublings));
         sender.fault = ending.reason;
         on_peer(from);
     }
+    referee_.judge(std::move(ending), active->placement, reported_);
 }
 
 void Dispatcher::renew(NodeId from, const Report& report) {
@@ -158,12 +133,31 @@ void Dispatcher::renew(NodeId from, const Report& report) {
     }
     for (const auto* list : {&*report.holding, &report.unclaimed}) {
         for (const AttemptId id : *list) {
-            if (active_on(from, id) == nullptr && queue_.superseded(id)) unsent_[from].over.push_back(id);
+            if (active_on(from, id) != nullptr) continue;
+            queue_.superseded(id) ? call_off(from, id, false) : call_off_stray(from, id);
         }
     }
     for (const store::JobId job : missing) resend(from, job);
     if (!report.fenced.empty())
         confirm(from, {report.sent_at, context_.view.roster().settings.lease, report.fenced});
+}
+
+void Dispatcher::call_off(NodeId node, AttemptId id, bool finished) {
+    unsent_[node].over.push_back(id);
+    const auto attempt = finished ? std::nullopt : queue_.attempt(id);
+    if (attempt && attempt->outcomes.empty()) unsent_[node].stopped.push_back(id);
+}
+
+// A rival epoch may have ordered an attempt of a job that has failed here. So may a later coordinator, after
+// a retry; a commit shows that there is none.
+void Dispatcher::call_off_stray(NodeId node, AttemptId id) {
+    const auto has_ended = [this, id] {
+        return queue_.batch(id.job.batch) && queue_.job(id.job).state == store::JobState::completed;
+    };
+    if (!has_ended()) return;
+    decisions_.barrier([this, node, id, has_ended](const Result<store::Index>& committed) {
+        if (committed && has_ended()) call_off(node, id, false);
+    });
 }
 
 // Only a commit shows that no later coordinator had begun to count the lease when the renewal was sent.
@@ -195,21 +189,31 @@ void Dispatcher::resend(NodeId node, store::JobId job) {
 
 void Dispatcher::on_peer(NodeId node) {
     const View& view = context_.view;
-    Worker& known = worker(node);
-    obstacles_.on_peer(node);
+    const Worker& known = worker(node);
+    backlog_.on_peer(node);
     const Advert* advert = view.advert(node);
-    if (view.fit(node) && advert->problem.empty() && known.reporting && known.fault.empty()) {
-        Machine machine =
-            Machine::from(node, view.roster().name_of(node), advert->attributes, advert->only_owner);
-        machine.can_freeze = advert->format >= 2;
-        scheduler_.set_machine(std::move(machine));
-    } else {
-        scheduler_.close_machine(node);
+    if (!view.roster().members.contains(node)) return scheduler_.remove_machine(node);
+    if (advert == nullptr) return scheduler_.close_machine(node);
+
+    Machine machine =
+        Machine::from(node, view.roster().name_of(node), advert->attributes, advert->only_owner);
+    machine.can_freeze = advert->format >= 2;
+    if (!view.fit(node) || !advert->problem.empty()) {
+        const api::NodeStatus status = view.status_of(node);
+        machine.closed = view.alive(node) ? "drained: " + status.reason : "down";
+    } else if (!known.reporting) {
+        machine.closed = "not reporting to the coordinator";
+    } else if (!known.fault.empty()) {
+        machine.closed = "drained: " + known.fault;
+    } else if (const auto benched = referee_.notice(node); benched && benched->for_everyone) {
+        machine.closed = benched->reason;
     }
+    scheduler_.set_machine(std::move(machine));
 }
 
 void Dispatcher::tick() {
     const Millis now = context_.now();
+    backlog_.tick();
     if (now < next_check_) return;
     if (now - next_check_ > longest_delay) excuse_silence(now - next_check_);
     next_check_ = now + check_period;
@@ -225,7 +229,7 @@ void Dispatcher::tick() {
         }
         if (!known.reporting) expire_leases(node, known);
     }
-    end_cooling();
+    referee_.tick(reported_);
     if (now >= next_rematch_) {
         next_rematch_ = now + rematch_period;
         scheduler_.forget_matches();
@@ -257,12 +261,8 @@ void Dispatcher::expire_leases(NodeId node, Worker& worker) {
     }
 }
 
-void Dispatcher::free_resources(Active& active) {
-    if (!std::exchange(active.freed, true))
-        scheduler_.give_back(active.placement.node, active.placement.resources);
-}
-
 std::vector<store::Command> Dispatcher::decide() {
+    const Millis wall = context_.environment.wall();
     std::vector<store::Command> commands;
     for (std::size_t bytes = 0; !reported_.empty() && bytes < reported_bytes_per_entry;
          reported_.pop_front()) {
@@ -274,16 +274,33 @@ std::vector<store::Command> Dispatcher::decide() {
         if (finish != nullptr || requeue != nullptr) {
             const AttemptId id = finish != nullptr ? finish->attempt : requeue->attempt;
             const auto active = active_.find(id.job);
-            if (active != active_.end() && active->second.number == id.number) free_resources(active->second);
+            if (active != active_.end() && active->second.number == id.number) scheduler_.ended(id.job, wall);
         }
         commands.push_back(std::move(command));
     }
-    for (const auto& choice : scheduler_.plan(assignments_per_entry, context_.environment.wall())) {
+    for (store::Enforce& order : backlog_.decide()) enforce(std::move(order), commands);
+    for (Patrol::Finding& finding : patrol_.decide()) intervene(std::move(finding), commands);
+    for (const auto& choice : scheduler_.plan(assignments_per_entry, wall)) {
         const store::Placement placement{.node = choice.node, .resources = choice.resources};
         active_[choice.job] = {.placement = placement, .ahead = choice.ahead};
         commands.emplace_back(store::Assign{choice.job, {placement}});
     }
     return commands;
+}
+
+void Dispatcher::enforce(store::Enforce order, std::vector<store::Command>& commands) {
+    // The same entry must not assign them.
+    if (order.verb != store::Verb::release)
+        scheduler_.set_waiting(order.batch, order.first, order.end, false);
+    commands.emplace_back(std::move(order));
+}
+
+void Dispatcher::intervene(Patrol::Finding finding, std::vector<store::Command>& commands) {
+    const auto [batch, first, end] = finding.jobs;
+    auto& [verb, reason] = finding.intervention;
+    if (verb) return enforce({*verb, batch, first, end, std::move(reason)}, commands);
+    for (store::JobId job{batch, first}; job.proc < end; ++job.proc)
+        commands.emplace_back(store::Requeue{{job, active_.at(job).number}, reason.text});
 }
 
 void Dispatcher::applied(const store::Entry& entry, const store::Applied& applied) {
@@ -296,6 +313,12 @@ void Dispatcher::applied(const store::Entry& entry, const store::Applied& applie
         worker(active.placement.node).jobs.insert(assign->job);
         unsent_[active.placement.node].assigned.push_back(assign->job);
     }
+    for (const store::JobRange& jobs : applied.amended) {
+        if (!scheduler_.has_batch(jobs.batch)) continue;
+        backlog_.reshape(jobs);
+        referee_.on_amended(jobs.batch);
+        patrol_.notice(jobs);
+    }
     std::set<store::BatchId> touched;
     for (const store::Event& event : applied.events) {
         on_event(event);
@@ -303,40 +326,26 @@ void Dispatcher::applied(const store::Entry& entry, const store::Applied& applie
     }
     for (const store::BatchId id : touched) {
         if (!queue_.batch(id)->finished()) continue;
-        scheduler_.remove_batch(id);
-        obstacles_.remove_batch(id);
+        backlog_.remove_batch(id);
+        referee_.remove_batch(id);
     }
-    obstacles_.applied(entry, applied);
+    backlog_.applied(entry, applied);
+    referee_.applied(entry, applied);
 }
 
 void Dispatcher::on_event(const store::Event& event) {
-    if (!scheduler_.has_batch(event.batch)) add_batch(event.batch);
+    if (!scheduler_.has_batch(event.batch)) add_batch(event.batch, *queue_.batch(event.batch));
     if (event.ends_attempt()) {
         const AttemptId id = event.attempt_id();
-        Active& active = active_.at(id.job);
-        free_resources(active);
+        const Active& active = active_.at(id.job);
+        scheduler_.ended(id.job, context_.environment.wall());
         worker(active.placement.node).jobs.erase(id.job);
-        unsent_[active.placement.node].over.push_back(id);
+        call_off(active.placement.node, id, event.kind == EventKind::finished);
         if (!active.ending && context_.now() < active.promised_until)
-            cooling_[id.job] = active.promised_until;
+            backlog_.let_cool(id.job, active.promised_until);
         active_.erase(id.job);
     }
-    if (event.kind == EventKind::started || event.kind == EventKind::finished) return;
-    const bool waits = event.kind != EventKind::held && event.kind != EventKind::removed;
-    scheduler_.set_waiting(event.batch, event.first, event.end, waits);
-    for (auto job = cooling_.lower_bound({event.batch, event.first});
-         job != cooling_.end() && job->first < store::JobId{event.batch, event.end}; ++job)
-        scheduler_.set_waiting(event.batch, job->first.proc, job->first.proc + 1, false);
-}
-
-void Dispatcher::end_cooling() {
-    std::erase_if(cooling_, [&](const auto& cooling) {
-        const store::JobId job = cooling.first;
-        if (context_.now() < cooling.second) return false;
-        if (scheduler_.has_batch(job.batch) && queue_.job(job).state == store::JobState::idle)
-            scheduler_.set_waiting(job.batch, job.proc, job.proc + 1, true);
-        return true;
-    });
+    backlog_.on_event(event);
 }
 
 Assignment Dispatcher::assignment_of(store::JobId job, const Active& active) {
@@ -346,17 +355,21 @@ Assignment Dispatcher::assignment_of(store::JobId job, const Active& active) {
             .started = active.started_at.has_value(),
             .ahead = active.ahead,
             .resources = active.placement.resources,
-            .attributes = batches_.get(job.batch).jobs.attributes(job.proc),
+            .attributes = batches_.get(job.batch).attributes(job.proc),
             .inputs = queue_.inputs(job.batch),
             .owner = batch.owner,
             .uid = store::job_uid(state_, batch.owner),
             .home = batch.home,
-            .submitted_at = batch.submitted_at};
+            .submitted_at = batch.submitted_at,
+            .limited = context_.view.roster().format >= 3,
+            .time_limit = scheduler_.time_limit(job)};
 }
 
 void Dispatcher::send_orders() {
     for (auto& [node, unsent] : std::exchange(unsent_, {})) {
-        Orders orders{.over = std::move(unsent.over), .confirmed = std::move(unsent.confirmed)};
+        Orders orders{.over = std::move(unsent.over),
+                      .confirmed = std::move(unsent.confirmed),
+                      .stopped = std::move(unsent.stopped)};
         std::size_t bytes = 0;
         for (const store::JobId job : unsent.assigned) {
             const auto active = active_.find(job);
@@ -372,16 +385,29 @@ void Dispatcher::send_orders() {
     }
 }
 
+const Gauge* Dispatcher::gauge(store::JobId job) const {
+    const auto active = active_.find(job);
+    if (active == active_.end()) return nullptr;
+    const std::optional<Gauge>& gauge = active->second.gauge;
+    return gauge ? &*gauge : nullptr;
+}
+
 api::NodeStatus Dispatcher::status_of(NodeId node) const {
     api::NodeStatus status = context_.view.status_of(node);
     if (status.state != "ready") return status;
     const auto known = workers_.find(node);
+    const auto benched = referee_.notice(node);
+    if (benched)
+        status.reason = fmt::format("{}; back on probation in {}", benched->reason,
+                                    time_until(benched->until, context_.now()));
     if (known == workers_.end() || !known->second.reporting) {
         status.state = "suspect";
         status.reason = "does not report to the coordinator";
     } else if (!known->second.fault.empty()) {
         status.state = "drained";
         status.reason = known->second.fault;
+    } else if (benched && benched->for_everyone) {
+        status.state = "drained";
     } else {
         const job::Resources used = scheduler_.used(node);
         status.free_cpus = std::max<std::int64_t>(0, status.cpus - used.cpus);

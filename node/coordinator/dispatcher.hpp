@@ -3,9 +3,10 @@
 #include <deque>
 
 #include "node/context.hpp"
-#include "node/coordinator/batches.hpp"
+
 #include "node/coordinator/decisions.hpp"
-#include "node/coordinator/obstacles.hpp"
+#include "node/coordinator/patrol.hpp"
+#include "node/coordinator/referee.hpp"
 #include "node/worker/messages.hpp"
 #include "store/queue/entry.hpp"
 
@@ -24,13 +25,23 @@ public:
     void on_peer(NodeId node);
     void tick();
 
-    // The urgent commands of the next entry: what workers reported, then what runs next.
+    // The urgent commands of the next entry: what workers reported, what policies ask for, and what runs
+    // next.
     std::vector<store::Command> decide();
     void applied(const store::Entry& entry, const store::Applied& applied);
     void send_orders();
 
     Scheduler& scheduler() { return scheduler_; }
     api::NodeStatus status_of(NodeId node) const;
+    // Null unless the job runs, and its worker has measured it.
+    const Gauge* gauge(store::JobId job) const;
+
+    // The Backlog's.
+    void check(const store::Accept& request) const { backlog_.check(request); }
+    void check(const store::Amend& request) const { backlog_.check(request); }
+    std::string wait_reason(store::JobId job) { return backlog_.wait_reason(job); }
+    bool withheld(store::JobId job) const { return backlog_.withheld(job); }
+    bool awaited(store::BatchId id) const { return backlog_.awaited(id); }
 
 private:
     struct Active {
@@ -41,7 +52,7 @@ private:
         std::optional<Millis> missed_since;     // from its worker's renewals
         Millis promised_until = Millis::min();  // by a Confirmation
         bool ending = false;                    // its last command is on the way
-        bool freed = false;                     // the scheduler has its resources back
+        std::optional<Gauge> gauge;
     };
     struct Worker {
         Millis heard_at{};
@@ -54,12 +65,12 @@ private:
     };
     struct Unsent {
         std::vector<store::JobId> assigned;
-        std::vector<store::AttemptId> over;
+        std::vector<store::AttemptId> over, stopped;
         std::optional<Confirmation> confirmed;
     };
 
     void load(store::BatchId id);
-    void add_batch(store::BatchId id);
+    void add_batch(store::BatchId id, const store::BatchRecord& batch);
 
     Worker& worker(NodeId node);
     Active* active_on(NodeId node, store::AttemptId id);
@@ -68,10 +79,12 @@ private:
     void renew(NodeId from, const Report& report);
     void confirm(NodeId node, Confirmation confirmation);
     void resend(NodeId node, store::JobId job);
-    void end_cooling();
+    void call_off(NodeId node, store::AttemptId id, bool finished);
+    void call_off_stray(NodeId node, store::AttemptId id);
     void excuse_silence(Millis stall);
     void expire_leases(NodeId node, Worker& worker);
-    void free_resources(Active& active);
+    void enforce(store::Enforce order, std::vector<store::Command>& commands);
+    void intervene(Patrol::Finding finding, std::vector<store::Command>& commands);
     void on_event(const store::Event& event);
     Assignment assignment_of(store::JobId job, const Active& active);
 
@@ -81,14 +94,14 @@ private:
     Batches& batches_;
     Decisions& decisions_;
     Scheduler scheduler_;
-    Obstacles obstacles_;
+    Backlog backlog_;
+    Referee referee_;
+    Patrol patrol_;
     std::map<store::JobId, Active> active_;
     std::map<NodeId, Worker> workers_;
 
-    std::deque<store::Command> reported_;  // at most two for each active attempt
+    std::deque<store::Command> reported_;  // two for each active attempt, and the bench's reruns
     std::map<NodeId, Unsent> unsent_;
-    // Jobs that their owners stopped, and when their last attempts will be frozen at the latest.
-    std::map<store::JobId, Millis> cooling_;
     Millis next_check_{}, next_rematch_{};
 };
 

@@ -1,14 +1,32 @@
 #include "node/coordinator/obstacles.hpp"
 
+#include "base/codec.hpp"
+
 namespace grid::node {
+namespace {
+
+// The same for the same files, wherever they are held.
+std::string key_of(store::FileSet inputs) {
+    inputs.holders.clear();
+    return encode(inputs);
+}
+
+}  // namespace
 
 void Obstacles::add_batch(store::BatchId id) {
     const store::BatchRecord record = *queue_.batch(id);
-    const Batch& batch = batches_[id] = {record.owner, queue_.inputs(id).holders, record.input_bytes};
+    const store::FileSet inputs = queue_.inputs(id);
+    const Batch& batch = batches_[id] = {record.owner, inputs.holders, record.input_bytes};
+    scheduler_.set_inputs(id, {key_of(inputs), record.input_bytes, inputs.holders});
     for (const NodeId holder : batch.holders) {
         if (view_.liveness(holder) == gossip::Liveness::down) down_.insert(holder);
     }
-    weigh(batch.owner) ? review_all() : scheduler_.set_aside(id, obstacle(batch));
+    weigh(batch.owner) ? review_all() : review(id);
+}
+
+void Obstacles::review(store::BatchId id) {
+    if (const auto batch = batches_.find(id); batch != batches_.end())
+        scheduler_.set_aside(id, obstacle(id, batch->second));
 }
 
 void Obstacles::on_peer(NodeId node) {
@@ -49,10 +67,11 @@ bool Obstacles::weigh(const std::string& owner) {
 }
 
 void Obstacles::review_all() {
-    for (const auto& [id, batch] : batches_) scheduler_.set_aside(id, obstacle(batch));
+    for (const auto& [id, batch] : batches_) scheduler_.set_aside(id, obstacle(id, batch));
 }
 
-std::string Obstacles::obstacle(const Batch& batch) const {
+std::string Obstacles::obstacle(store::BatchId id, const Batch& batch) const {
+    if (std::string awaited = dependencies_.obstacle(id); !awaited.empty()) return awaited;
     if (over_quota_.contains(batch.owner)) {
         return fmt::format(
             "{}'s inputs and undelivered results exceed the quota of {}; `grid fetch --take` the results "

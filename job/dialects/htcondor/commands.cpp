@@ -3,14 +3,28 @@
 #include <algorithm>
 
 #include "base/edit_distance.hpp"
+#include "base/error.hpp"
 #include "job/dialects/htcondor/lines.hpp"
 #include "job/dialects/htcondor/values.hpp"
 #include "job/paths.hpp"
+#include "job/terms.hpp"
 
 namespace grid::job::htcondor {
 namespace {
 
-enum class Kind { text, unquoted_text, list, path, flag, integer, expression, seconds, signal, ignored };
+enum class Kind {
+    text,
+    unquoted_text,
+    list,
+    path,
+    flag,
+    integer,
+    expression,
+    seconds,
+    duration,
+    signal,
+    ignored
+};
 using enum Kind;
 
 // The attribute's name serves as another spelling of the command.
@@ -75,12 +89,17 @@ constexpr Simple simple_commands[] = {
     {"periodic_remove", "PeriodicRemove", expression},
     {"periodic_vacate", "PeriodicVacate", expression},
     {"leave_in_queue", "LeaveJobInQueue", expression},
-    {"allowed_execute_duration", "AllowedExecuteDuration", expression},
-    {"allowed_job_duration", "AllowedJobDuration", expression},
+    {"allowed_execute_duration", "AllowedExecuteDuration", duration},
+    {"allowed_job_duration", "AllowedJobDuration", duration},
     {"noop_job", "IsNoopJob", expression},
     {"noop_job_exit_code", "NoopJobExitCode", expression},
     {"noop_job_exit_signal", "NoopJobExitSignal", expression},
     {"skip_if_dataflow", "SkipIfDataflow", flag},
+    // Grid's own. Plainer names would capture macros and queue variables of existing files.
+    {"grid_after", attribute::after, unquoted_text},
+    {"grid_after_any", attribute::after_any, unquoted_text},
+    {"grid_max_running", attribute::max_running, integer},
+    {"grid_person", attribute::person, unquoted_text},
     // Stopping and checkpoints
     {"kill_sig", "KillSig", signal},
     {"hold_kill_sig", "HoldKillSig", signal},
@@ -206,6 +225,20 @@ std::string seconds_source(const Setting& setting) {
     return setting.expression();
 }
 
+// HTCondor takes an expression in seconds, and none of those is a number followed by a word.
+std::string duration_source(const Setting& setting) {
+    const std::string_view text = setting.text;
+    const std::size_t unit = text.find_first_not_of("0123456789. ");
+    const auto is_letter = [](unsigned char each) { return std::isalpha(each) != 0; };
+    if (unit == 0 || unit == std::string_view::npos || !std::ranges::all_of(text.substr(unit), is_letter))
+        return setting.expression();
+    try {
+        return std::to_string(std::chrono::ceil<std::chrono::seconds>(parse_duration(text)).count());
+    } catch (const Error& error) {
+        setting.refuse("which is not a duration", error.cure);
+    }
+}
+
 void set_simple(Draft& job, const Simple& simple) {
     const auto setting = job.find_or_inherit({simple.command, simple.attribute});
     if (!setting) return;
@@ -219,6 +252,7 @@ void set_simple(Draft& job, const Simple& simple) {
         case integer: return job.set_integer(attribute, setting->integer());
         case expression: return job.set(attribute, setting->expression());
         case seconds: return job.set(attribute, seconds_source(*setting));
+        case duration: return job.set(attribute, duration_source(*setting));
         case signal: return job.set_text(attribute, signal_name(*setting));
         case ignored: return;
     }

@@ -1,0 +1,226 @@
+#include "node/coordinator/referee.hpp"
+
+#include "node/coordinator/job_ad.hpp"
+#include "node/coordinator/policy.hpp"
+
+namespace grid::node {
+namespace {
+
+using store::BatchId;
+using store::JobId;
+
+// The machines that try a job which cannot start. More do if its siblings have shown that some can.
+constexpr std::size_t machines_to_try = 3, machines_to_try_after_success = 6;
+constexpr std::uint32_t unstartable_batch = 3;
+constexpr std::size_t max_avoided = 32;
+constexpr std::size_t max_cause_bytes = 200;
+
+job::Attributes avoiding(std::vector<std::string> names) {
+    if (names.size() > max_avoided) names.erase(names.begin(), names.end() - max_avoided);
+    return {{job::attribute::avoid, classad::quote(join(names, ","))}};
+}
+
+void add_once(std::vector<std::string>& names, const std::string& name) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+}
+
+}  // namespace
+
+void Referee::add_batch(BatchId id, const store::BatchRecord& batch) {
+    notes_[id].plain = !mentions(batches_.get(id).description->batch, exit_attributes) &&
+                       queue_.amendments(id, 0, batch.count, 1).empty();
+    bench_.add_batch(id, {batch.owner, batch.person});
+    if (auto bars = bench_.bars(id); !bars.empty()) scheduler_.set_barred(id, std::move(bars));
+}
+
+void Referee::remove_batch(BatchId id) {
+    notes_.erase(id);
+    bench_.remove_batch(id);
+}
+
+void Referee::applied(const store::Entry& entry, const store::Applied& applied) {
+    for (const store::Event& event : applied.events) {
+        if (event.kind == store::EventKind::removed || event.reason.code == store::HoldCode::by_user)
+            bench_.drop(event.batch, event.first, event.end);
+    }
+    for (std::size_t i = 0; i < entry.commands.size() && !retries_.empty(); ++i) {
+        const auto* retry = std::get_if<store::Retry>(&entry.commands[i]);
+        if (retry == nullptr || retries_.erase(retry->request) == 0) continue;
+        const job::Selector& job = retry->jobs.front();
+        if (Result changed = applied.answers[i]; !changed || *changed == 0)
+            bench_.drop(job.batch, job.proc.value_or(0), job.proc.value_or(0) + 1);
+    }
+}
+
+void Referee::tick(Commands& commands) {
+    bench_.set_lease(context_.view.roster().settings.lease);
+    bench_.tick(context_.now());
+    follow_bench(commands);
+}
+
+void Referee::judge(Ending ending, const store::Placement& placement, Commands& commands) {
+    const bool rules = context_.view.roster().format >= 3;
+    store::Command command;
+    if (rules && ending.outcome) {
+        command = judge_exit(std::move(ending), placement);
+    } else if (rules && ending.hold && ending.hold->code == store::HoldCode::cannot_start) {
+        command = judge_start(ending, placement.node);
+    } else if (ending.outcome) {
+        command = store::Finish{ending.id, {std::move(*ending.outcome)}, ending.hold};
+    } else if (ending.hold) {
+        bench_.drop(ending.id.job.batch, ending.id.job.proc, ending.id.job.proc + 1);
+        command = store::Finish{ending.id, {}, ending.hold};
+    } else {
+        // Such as a full disk: the job's next attempt shows whether it was the cause.
+        const bool moves = rules && ending.machine_fault && ending.started;
+        command = store::Requeue{ending.id, ending.reason, ending.returned,
+                                 moves ? steer_away(ending.id.job, placement.node) : job::Attributes{}};
+    }
+    // Reruns go first, or this ending might finish their batch for a moment.
+    follow_bench(commands);
+    commands.push_back(std::move(command));
+}
+
+store::Command Referee::judge_exit(Ending ending, const store::Placement& placement) {
+    const JobId id = ending.id.job;
+    store::Finish finish{ending.id, {}, std::move(ending.hold)};
+    store::Outcome& outcome = finish.outcomes.emplace_back(std::move(*ending.outcome));
+    if (notes_.at(id.batch).plain && !finish.hold && outcome.succeeded()) {
+        bench_.succeeded(id, placement.node, context_.now());
+        return finish;
+    }
+    classad::Ad ad = batches_.get(id.batch).ad(id.batch, id.proc);
+    outcome.success_code = success_code_of(ad);
+    // The worker holds a job for a missing output, if it exited with 0.
+    if (!outcome.succeeded()) finish.hold.reset();
+    if (finish.hold) {
+        weigh_failure(finish, placement.node, "did not write its declared output");
+        return finish;
+    }
+
+    // As the log will have it, but still running: that is how HTCondor's expressions see an exit.
+    store::Job job{.state = store::JobState::active, .attempt = queue_.latest(id)};
+    store::Attempt& attempt = *job.attempt;
+    const Millis wall = context_.environment.wall();
+    if (std::exchange(attempt.phase, store::Phase::started) == store::Phase::assigned) {
+        ++attempt.starts;
+        attempt.started_at = wall - outcome.wall;
+    }
+    attempt.outcomes = finish.outcomes;
+    attempt.tally.completions -= std::min(attempt.tally.completions, bench_.take_refund(id));
+    attempt.tally.completions += 1;
+    attempt.tally.run_time += outcome.wall;
+    add_pool_attributes(ad, {*queue_.batch(id.batch), job, context_.view.roster(), wall});
+    ad.set("RequestMemory", classad::Expr::literal({placement.resources.memory_mb}));
+
+    const bool for_memory = outcome.limit == store::Limit::memory;
+    Ruling ruling =
+        rule_on_exit(ad, {id, outcome, attempt.tally, placement.resources, scheduler_.time_limit(id),
+                          for_memory ? scheduler_.most_memory(id, wall) : 0,
+                          context_.view.roster().settings.memory_doubling, wall});
+    finish.hold = std::move(ruling.hold);
+    finish.again = std::move(ruling.again);
+    finish.tally = ruling.tally;
+    finish.amendment = std::move(ruling.amendment);
+    if (ruling.delay > 0ms) backlog_.delay(id, context_.now() + ruling.delay);
+    if (!ruling.note.empty()) outcome.note += (outcome.note.empty() ? "" : "; ") + ruling.note;
+
+    if (outcome.succeeded()) {
+        bench_.succeeded(id, placement.node, context_.now());
+    } else if (outcome.limit == store::Limit::none) {
+        weigh_failure(finish, placement.node, how_it_ended(outcome));
+    } else if (finish.hold) {
+        bench_.drop(id.batch, id.proc, id.proc + 1);
+    }
+    return finish;
+}
+
+void Referee::weigh_failure(store::Finish& finish, NodeId node, const std::string& cause) {
+    const JobId id = finish.attempt.job;
+    if (bench_.failed({id, node, cause, other_machines(id, node), finish.again.empty()}, context_.now())) {
+        finish.hold.reset();
+        finish.again = fmt::format("it {} on {}, where jobs keep failing, and runs again elsewhere", cause,
+                                   context_.view.roster().name_of(node));
+        if (finish.tally) --finish.tally->completions;
+    }
+    if (!finish.again.empty()) finish.amendment = steer_away(id, node);
+}
+
+// A program or its interpreter may be missing from one machine alone.
+store::Command Referee::judge_start(const Ending& ending, NodeId node) {
+    const JobId id = ending.id.job;
+    const store::Roster& roster = context_.view.roster();
+    std::vector<std::string> tried = avoided_by(id);
+    add_once(tried, roster.name_of(node));
+    const std::vector<NodeId> others = other_machines(id, node);
+    const bool is_untried = std::ranges::any_of(
+        others, [&](NodeId other) { return std::ranges::count(tried, roster.name_of(other)) == 0; });
+    Notes& notes = notes_.at(id.batch);
+    const bool goes_on =
+        is_untried && (bench_.has_succeeded(id.batch)
+                           ? tried.size() < machines_to_try_after_success
+                           : tried.size() < machines_to_try && notes.unstartable < unstartable_batch);
+
+    const std::string cause = "could not start: " + printable(ending.hold->text.substr(0, max_cause_bytes));
+    const bool excused = bench_.failed({id, node, cause, others, !goes_on, false}, context_.now());
+    if (goes_on || excused) {
+        return store::Requeue{ending.id, fmt::format("on {} it {}", roster.name_of(node), cause),
+                              ending.returned, avoiding(std::move(tried))};
+    }
+    if (tried.size() > 1) ++notes.unstartable;
+    return store::Finish{ending.id, {}, ending.hold};
+}
+
+std::vector<NodeId> Referee::other_machines(JobId job, NodeId node) {
+    std::vector<NodeId> others = scheduler_.matching(job, context_.environment.wall());
+    std::erase(others, node);
+    return others;
+}
+
+std::vector<std::string> Referee::avoided_by(JobId job) {
+    const classad::Value names =
+        classad::evaluate_attribute(job::attribute::avoid, batches_.get(job.batch).ad(job.batch, job.proc));
+    const auto* text = names.get<std::string>();
+    return text == nullptr ? std::vector<std::string>{} : split_list(*text, ", ");
+}
+
+// From this machine, and from as many as it can spare of those it avoids and those where its batch fails.
+job::Attributes Referee::steer_away(JobId job, NodeId node) {
+    const store::Roster& roster = context_.view.roster();
+    std::set<std::string> left;
+    for (const NodeId other : other_machines(job, node)) left.insert(roster.name_of(other));
+    if (left.empty()) return {};
+    std::vector<std::string> unwanted = avoided_by(job), names;
+    for (const NodeId suspect : bench_.suspects(job.batch)) add_once(unwanted, roster.name_of(suspect));
+    std::erase(unwanted, roster.name_of(node));
+    for (const std::string& name : unwanted) {
+        if (left.size() == 1 && left.contains(name)) continue;
+        left.erase(name);
+        names.push_back(name);
+    }
+    names.push_back(roster.name_of(node));
+    return avoiding(std::move(names));
+}
+
+void Referee::follow_bench(Commands& commands) {
+    const Bench::Changes changes = bench_.take_changes();
+    for (const auto& [job, node] : changes.reruns) {
+        store::Retry retry;
+        retries_.insert(retry.request = context_.random());
+        retry.caller = {"grid", true};
+        retry.jobs = {{job.batch, job.proc}};
+        retry.attributes = steer_away(job, node);
+        retry.reason = fmt::format("it failed on {}, where jobs keep failing, and runs again elsewhere",
+                                   context_.view.roster().name_of(node));
+        commands.emplace_back(std::move(retry));
+    }
+    for (const BatchId id : changes.batches) scheduler_.set_barred(id, bench_.bars(id));
+    for (const NodeId node : changes.machines) {
+        const auto benched = bench_.notice(node);
+        context_.log(fmt::format("{} is {}", context_.view.roster().name_of(node),
+                                 benched ? benched->reason : "back from the bench"));
+        on_machine_(node);
+    }
+}
+
+}  // namespace grid::node
