@@ -3,6 +3,7 @@
 #include <sodium.h>
 
 #include <algorithm>
+#include <bit>
 
 #include <fmt/format.h>
 
@@ -10,6 +11,25 @@ namespace grid {
 namespace {
 
 unsigned char fold(char c) { return static_cast<unsigned char>(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c); }
+
+// Its code and its length. A byte that does not begin UTF-8 stands for itself, as in Latin-1.
+std::pair<std::uint32_t, std::size_t> first_character(std::string_view text) {
+    const auto lead = static_cast<unsigned char>(text.front());
+    const auto length = static_cast<std::size_t>(std::countl_one(lead));
+    if (length < 2 || length > 4 || length > text.size()) return {lead, 1};
+    std::uint32_t code = lead & (0x7fU >> length);
+    for (const char next : text.substr(1, length - 1)) {
+        if ((static_cast<unsigned char>(next) & 0xc0U) != 0x80) return {lead, 1};
+        code = code << 6U | (static_cast<unsigned char>(next) & 0x3fU);
+    }
+    return {code, length};
+}
+
+// With the characters that break a line or reverse the direction of what follows.
+bool is_control(std::uint32_t code) {
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
 
 }  // namespace
 
@@ -50,15 +70,16 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 
 std::string printable(std::string_view text) {
     std::string result;
-    for (const char c : text) {
-        const auto byte = static_cast<unsigned char>(c);
-        if (c == '\n') {
+    while (!text.empty()) {
+        const auto [code, bytes] = first_character(text);
+        if (code == '\n') {
             result += "\\n";
-        } else if (byte < 0x20 || byte == 0x7f) {
-            result += fmt::format("\\x{:02x}", byte);
+        } else if (!is_control(code)) {
+            result += text.substr(0, bytes);
         } else {
-            result += c;
+            result += bytes == 1 ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
         }
+        text.remove_prefix(bytes);
     }
     return result;
 }

@@ -8,13 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "node/api/messages.hpp"
+#include "node/api/report_messages.hpp"
 
 namespace grid::cli {
 
 int invite(const api::Invite& request);
 int status(bool json);
 int config(const api::Config& request, bool json);
+int usage(const api::Usage& request, bool json);
 int remove_node(const api::RemoveNode& request, bool json);
 
 // The flags of a command that first says what may be lost.
@@ -33,6 +34,7 @@ struct SubmitOptions {
     bool dry_run = false;
     bool wait = false;
     bool json = false;
+    job::Attributes attributes;  // they replace the file's
 };
 int submit(const SubmitOptions& options);
 
@@ -43,7 +45,11 @@ struct RunOptions {
 };
 int run_job(const RunOptions& options);
 
+// A line for each job, or an array of their ads.
 int jobs(api::Jobs request, bool json);
+int batches(const api::Batches& request);
+int watch(const api::Batches& request, bool json);
+int why(const std::string& id, bool json);
 // `limit` in the request counts the jobs of all pages.
 int history(api::History request, bool json);
 
@@ -67,6 +73,9 @@ int fetch(const FetchOptions& options);
 int remove(const api::JobAction& action, bool json);
 int hold(const api::JobAction& action, bool json);
 int release(const api::JobAction& action, bool json);
+
+int retry(const api::JobChange& change, bool json);
+int edit(const api::JobChange& change, bool json);
 
 int eval(const api::Eval& request, bool json);
 

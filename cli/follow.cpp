@@ -10,7 +10,7 @@ namespace grid::cli {
 namespace {
 
 // A node that hangs is noticed only when a request is overdue, so no request may be long.
-constexpr Millis wait_slice = 30s;
+constexpr Millis wait_slice = 30s, busy_wait_slice = 500ms;
 // The least time between requests to a node that refuses at once.
 constexpr Millis outage_pause = 1s;
 // How long after an attempt's end to wait for the job's, before looking for another attempt.
@@ -18,22 +18,10 @@ constexpr Millis attempt_gap = 1s;
 
 // Empty if it is worth asking again.
 template <class Ask>
-auto try_call(const Ask& ask, Millis deadline = Millis::max()) -> std::optional<decltype(ask())> {
-    static std::atomic<bool> announced = false;
-    const Millis asked = steady_now();
-    try {
-        auto reply = through_restart(ask, deadline);
-        warn_if_stale(reply.warning);
-        return reply;
-    } catch (const api::NodeLost&) {
-        throw;
-    } catch (const Error& error) {
-        if (error.code == "timeout") return std::nullopt;
-        if (error.code != "unavailable" && error.code != "busy") throw;
-        if (!announced.exchange(true)) say(error.message + "; still waiting");
-        std::this_thread::sleep_for(std::min(asked + outage_pause, deadline) - steady_now());
-        return std::nullopt;
-    }
+auto try_call(const Ask& ask, Millis deadline = Millis::max()) {
+    std::optional<decltype(ask())> reply;
+    if (bear_outage([&] { reply = ask(); }, deadline)) warn_if_stale(reply->warning);
+    return reply;
 }
 
 void copy_so_far(api::Client& client, api::Logs request, const LogSink& sink) {
@@ -47,6 +35,24 @@ void copy_so_far(api::Client& client, api::Logs request, const LogSink& sink) {
     }
 }
 
+// What the attempts from the one that was being followed up to `next` wrote unseen.
+void catch_up(api::Client& client, api::Logs request, std::uint32_t attempt, std::uint32_t next,
+              const LogSink& sink) {
+    request.follow = false;
+    for (request.attempt = attempt; request.attempt < next; ++request.attempt, request.offset = 0) {
+        try {
+            copy_so_far(client, request, sink);
+        } catch (const api::NodeLost&) {
+            throw;
+        } catch (const Error&) {
+            // It may have been lost with its machine.
+        }
+        if (sink.note)
+            sink.note(
+                fmt::format("job {} started again; this is attempt {}", request.id, request.attempt + 1));
+    }
+}
+
 void copy_live(api::Client& client, api::Logs request, const LogSink& sink) {
     std::uint32_t attempt = 0;
     // A job may outlive its attempt, and may run another just before it ends: so only an end that is seen
@@ -56,10 +62,7 @@ void copy_live(api::Client& client, api::Logs request, const LogSink& sink) {
         const auto reply = try_call([&] { return client.call(request); });
         if (!reply) continue;
         if (reply->attempt > attempt) {
-            if (attempt != 0 && sink.note) {
-                sink.note(
-                    fmt::format("job {} started again; this is attempt {}", request.id, reply->attempt));
-            }
+            if (attempt != 0) catch_up(client, request, attempt, reply->attempt, sink);
             attempt = reply->attempt;
             if (std::exchange(request.offset, 0) != 0) continue;
         }
@@ -76,13 +79,36 @@ void copy_live(api::Client& client, api::Logs request, const LogSink& sink) {
 
 }  // namespace
 
+bool bear_outage(const std::function<void()>& ask, Millis deadline) {
+    static std::atomic<bool> announced = false;
+    const Millis asked = steady_now();
+    try {
+        return through_restart([&] { return ask(), true; }, deadline);
+    } catch (const api::NodeLost&) {
+        throw;
+    } catch (const Error& error) {
+        if (error.code == "timeout") return false;
+        if (error.code != "unavailable" && error.code != "busy") throw;
+        if (!announced.exchange(true)) say(error.message + "; still waiting");
+        std::this_thread::sleep_for(std::min(asked + outage_pause, deadline) - steady_now());
+        return false;
+    }
+}
+
 std::optional<api::Wait::Reply> wait_for_jobs(api::Client& client, api::Wait request,
-                                              std::optional<Millis> timeout) {
+                                              std::optional<Millis> timeout,
+                                              const std::function<void()>& meanwhile) {
     const Millis deadline = timeout ? steady_now() + *timeout : Millis::max();
     const auto ask = [&] {
-        const Millis slice = std::clamp(deadline - steady_now(), 0ms, wait_slice);
+        const Millis slice =
+            std::clamp(deadline - steady_now(), 0ms, meanwhile ? busy_wait_slice : wait_slice);
         request.timeout = std::chrono::duration<double>(slice).count();
-        return client.call(request);
+        try {
+            return client.call(request);
+        } catch (const Error& error) {
+            if (meanwhile && error.code == "timeout" && steady_now() < deadline) meanwhile();
+            throw;
+        }
     };
     do {
         if (auto reply = try_call(ask, deadline)) return reply;

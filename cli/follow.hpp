@@ -12,9 +12,14 @@
 
 namespace grid::cli {
 
-// Empty if `timeout` passed first. The request's own timeout is ignored.
+// False if `ask` met an outage or ran out of time, and is worth calling again.
+bool bear_outage(const std::function<void()>& ask, Millis deadline = Millis::max());
+
+// Empty if `timeout` passed first. The request's own timeout is ignored. `meanwhile` is called about twice a
+// second while the pool answers.
 std::optional<api::Wait::Reply> wait_for_jobs(api::Client& client, api::Wait request,
-                                              std::optional<Millis> timeout = {});
+                                              std::optional<Millis> timeout = {},
+                                              const std::function<void()>& meanwhile = {});
 
 struct LogSink {
     std::function<void(std::string_view data)> write;

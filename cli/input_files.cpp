@@ -110,6 +110,7 @@ mode_t InputFiles::visit(const std::string& path, std::string_view role, Ancesto
     }
     if (access(path.c_str(), R_OK) != 0) refuse_unreadable(path, role);
     if (S_ISDIR(found.st_mode)) visit_children(path, found, ancestors);
+    if (S_ISREG(found.st_mode)) bytes_ += static_cast<std::uint64_t>(found.st_size);
     modes_.emplace(path, found.st_mode);
     return found.st_mode;
 }

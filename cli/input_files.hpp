@@ -20,6 +20,7 @@ public:
     void add(const job::Input& input, const job::Inputs& among);
 
     bool empty() const { return modes_.empty(); }
+    std::uint64_t bytes() const { return bytes_; }
     // Reads the files now, and passes them on in messages of a few MiB. Returns how many parts there were.
     std::uint64_t upload(const std::string& key, const std::function<void(const api::Upload&)>& send) const;
 
@@ -30,6 +31,7 @@ private:
     void visit_children(const std::string& path, const struct stat& folder, Ancestors& ancestors);
 
     std::map<std::string, mode_t> modes_;  // by path, which puts a folder before its contents
+    std::uint64_t bytes_ = 0;
 };
 
 }  // namespace grid::cli

@@ -6,14 +6,11 @@
 #include <algorithm>
 
 #include "cli/output.hpp"
-#include "cli/table.hpp"
 #include "job/paths.hpp"
 
 namespace grid::cli {
 namespace {
 
-// Leaves room for a note beside it; --json has the whole command.
-constexpr std::size_t command_width = 48;
 // Users may set any attribute, and a double past this has no exact integer.
 constexpr double largest_number = 1e15;
 
@@ -21,8 +18,7 @@ bool ended_by_signal(const job::PlainAd& ad) { return number_in(ad, "ExitBySigna
 
 std::string outcome_text(const job::PlainAd& ad) {
     if (ended_by_signal(ad)) return fmt::format("signal {}", number_in(ad, "ExitSignal"));
-    const std::int64_t code = number_in(ad, "ExitCode");
-    return code == 0 ? "done" : fmt::format("exit {}", code);
+    return succeeded(ad) ? "done" : fmt::format("exit {}", number_in(ad, "ExitCode"));
 }
 
 }  // namespace
@@ -43,6 +39,10 @@ std::int64_t number_in(const job::PlainAd& ad, std::string_view name) {
 }
 
 JobStatus status_of(const job::PlainAd& ad) { return static_cast<JobStatus>(number_in(ad, "JobStatus")); }
+
+bool succeeded(const job::PlainAd& ad) {
+    return !ended_by_signal(ad) && number_in(ad, "ExitCode") == number_in(ad, "JobSuccessExitCode");
+}
 
 int exit_status_of(const job::PlainAd& ad) {
     return static_cast<int>(ended_by_signal(ad) ? exit_signal + number_in(ad, "ExitSignal")
@@ -73,6 +73,15 @@ std::string state_text(const job::PlainAd& ad) {
     }
 }
 
+Colour state_colour(const job::PlainAd& ad) {
+    switch (status_of(ad)) {
+        case JobStatus::running: return Colour::cyan;
+        case JobStatus::completed: return succeeded(ad) ? Colour::green : Colour::red;
+        case JobStatus::held: return Colour::yellow;
+        default: return Colour::none;
+    }
+}
+
 std::string node_text(const job::PlainAd& ad) {
     for (const std::string_view name : {"RemoteHost", "LastRemoteHost"}) {
         if (std::string node = text_in(ad, name); !node.empty()) return node;
@@ -81,17 +90,18 @@ std::string node_text(const job::PlainAd& ad) {
 }
 
 std::string run_time_text(const job::PlainAd& ad, std::int64_t unix_time) {
-    std::int64_t seconds = number_in(ad, "RemoteWallClockTime");  // of the attempts that have ended
+    std::int64_t seconds = number_in(ad, "RemoteWallClockTime");
     const std::int64_t started = number_in(ad, "JobCurrentStartDate");
     const bool placed = status_of(ad) == JobStatus::running || status_of(ad) == JobStatus::frozen;
-    if (placed && started > 0) seconds += std::max<std::int64_t>(0, unix_time - started);
+    // An older coordinator leaves the running attempt out.
+    if (placed && started > 0 && seconds == 0) seconds = std::max<std::int64_t>(0, unix_time - started);
     return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
 }
 
 std::string command_text(const job::PlainAd& ad) {
     const std::string program = text_in(ad, "Cmd");
     const std::string arguments = text_in(ad, ad.contains("Arguments") ? "Arguments" : "Args");
-    return shortened(trim(fmt::format("{} {}", job::base_name(program), arguments)), command_width);
+    return std::string(trim(fmt::format("{} {}", job::base_name(program), arguments)));
 }
 
 std::string note_text(const job::PlainAd& ad) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "cli/terminal.hpp"
 #include "job/plain_ad.hpp"
 
 namespace grid::cli {
@@ -18,7 +19,8 @@ std::string text_in(const job::PlainAd& ad, std::string_view name);
 std::int64_t number_in(const job::PlainAd& ad, std::string_view name);
 
 JobStatus status_of(const job::PlainAd& ad);
-// Of a completed job, as a shell would report it.
+// Both are for a completed job. The status is as a shell would report it.
+bool succeeded(const job::PlainAd& ad);
 int exit_status_of(const job::PlainAd& ad);
 
 // In local time, to the minute.
@@ -26,6 +28,7 @@ std::string date_text(std::int64_t unix_time);
 std::string id_text(const job::PlainAd& ad);
 // "running", "done", "exit 3", "signal 9".
 std::string state_text(const job::PlainAd& ad);
+Colour state_colour(const job::PlainAd& ad);
 std::string node_text(const job::PlainAd& ad);
 // Of all attempts, as H:MM:SS.
 std::string run_time_text(const job::PlainAd& ad, std::int64_t unix_time);

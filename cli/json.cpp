@@ -1,5 +1,6 @@
 #include "cli/json.hpp"
 
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 namespace grid::cli {
@@ -14,12 +15,23 @@ void bytes_to_text(Json& value) {
     for (Json& inner : value) bytes_to_text(inner);
 }
 
+// JSON allows DEL and the C1 controls as they are, but a terminal would obey them.
+std::string escaped(std::string json) {
+    for (auto at = json.find_first_of("\x7f\xc2"); at != std::string::npos;
+         at = json.find_first_of("\x7f\xc2", at + 1)) {
+        const std::size_t length = json[at] == '\x7f' ? 1 : 2;
+        const auto code = static_cast<unsigned char>(json[at + length - 1]);
+        if (code < 0xa0) json.replace(at, length, fmt::format("\\u{:04x}", code));
+    }
+    return json;
+}
+
 }  // namespace
 
 std::string json_from_msgpack(std::string_view packed) {
     Json value = Json::from_msgpack(packed);
     bytes_to_text(value);
-    return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+    return escaped(value.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 }  // namespace grid::cli

@@ -8,10 +8,15 @@
 namespace grid::cli {
 namespace {
 
+constexpr std::string_view erase_line = "\r\x1b[K";
+std::atomic<bool> status_shown = false;
+std::atomic<std::uint64_t> messages = 0;
+
 // One write, so that lines from two threads do not mix; after stdout, so that a terminal shows them in order.
 void write_message(const std::string& lines) {
+    ++messages;
     std::fflush(stdout);
-    std::fputs(lines.c_str(), stderr);
+    std::fputs(fmt::format("{}{}", status_shown.exchange(false) ? erase_line : "", lines).c_str(), stderr);
 }
 
 }  // namespace
@@ -25,6 +30,14 @@ void flush_output() {
 }
 
 void say(std::string_view text) { write_message(fmt::format("grid: {}\n", printable(text))); }
+
+void show_status(std::string_view line) {
+    if (!status_shown.exchange(!line.empty()) && line.empty()) return;
+    std::fflush(stdout);
+    std::fputs(fmt::format("\r{}\x1b[K", line).c_str(), stderr);
+}
+
+std::uint64_t messages_said() { return messages; }
 
 void warn(std::string_view text) {
     if (!text.empty()) say(fmt::format("warning: {}", text));

@@ -22,6 +22,10 @@ void flush_output();
 
 // One line to stderr, after "grid: ". Control characters are shown, not obeyed.
 void say(std::string_view text);
+// Keeps a line at the foot of stderr, which must be a terminal, until the next message. Empty removes it.
+void show_status(std::string_view line);
+// How many messages have been written.
+std::uint64_t messages_said();
 // Says nothing if `text` is empty.
 void warn(std::string_view text);
 // For a reply's warning, which each page repeats: only the first is shown.

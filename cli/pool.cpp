@@ -1,4 +1,6 @@
-// grid invite, status and config.
+// grid invite, status, config and usage.
+
+#include <cmath>
 
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
@@ -15,8 +17,6 @@ std::string memory_text(std::int64_t megabytes) {
     return format_size(static_cast<std::uint64_t>(std::max<std::int64_t>(0, megabytes)) * mib);
 }
 
-std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
-
 std::string note_on(const api::NodeStatus& node) {
     if (!node.desktop) return node.reason;
     return node.reason.empty() ? "desktop" : "desktop; " + node.reason;
@@ -29,14 +29,18 @@ void print_nodes(const api::Status::Reply& pool) {
         return cells;
     };
     Table table(
-        row({"NODE", "STATE", "ROLE", "FREE CPUS", "FREE MEMORY", "ADDRESS", "ZONE", "VERSION", "NOTE"}));
+        row({"NODE", "STATE", "ROLE", "FREE CPUS", "FREE MEMORY", "ADDRESS", "ZONE", "VERSION", "NOTE"}),
+        {"ADDRESS", "VERSION", "ZONE", "ROLE"});
     std::int64_t cpus = 0;
     std::int64_t free_cpus = 0;
     for (const api::NodeStatus& node : pool.nodes) {
         table.add(row({node.name, node.state, node.name == pool.coordinator ? "coordinator" : node.role,
                        fmt::format("{} of {}", node.free_cpus, node.cpus),
                        fmt::format("{} of {}", memory_text(node.free_memory_mb), memory_text(node.memory_mb)),
-                       node.address, or_dash(node.zone), or_dash(node.version), note_on(node)}));
+                       node.address, or_dash(node.zone), or_dash(node.version), note_on(node)}),
+                  {{"STATE", node.state == "ready"  ? Colour::green
+                             : node.state == "down" ? Colour::red
+                                                    : Colour::yellow}});
         if (node.state != "ready") continue;
         cpus += node.cpus;
         free_cpus += node.free_cpus;
@@ -47,7 +51,50 @@ void print_nodes(const api::Status::Reply& pool) {
     if (!pool.survives.empty()) print(printable(pool.survives) + '\n');
 }
 
+std::string hours_text(double seconds) {
+    const double hours = seconds / 3600;
+    return seconds == 0 ? "-" : fmt::format("{:.{}f}", hours, hours < 1 ? 3 : hours < 100 ? 1 : 0);
+}
+
+std::string percent_text(std::optional<double> fraction) {
+    return fraction ? fmt::format("{:.0f}%", *fraction * 100) : "-";
+}
+
+std::string limits_text(const api::UsageRow& row) {
+    std::vector<std::string> limits;
+    if (row.max_cpus) limits.push_back(counted(static_cast<std::uint64_t>(*row.max_cpus), "core"));
+    if (row.max_gpus) limits.push_back(counted(static_cast<std::uint64_t>(*row.max_gpus), "GPU"));
+    if (row.max_time)
+        limits.push_back(format_duration(Millis(std::llround(*row.max_time * 1000))) + " a job");
+    return limits.empty() ? "" : "at most " + join(limits, ", ");
+}
+
+void print_usage(const std::vector<api::UsageRow>& rows) {
+    constexpr double mb_per_gb = 1024;
+    Table table({"WHO", "CORE-H", "GPU-H", "GIB-H", "BUSY", "RUN", "WAIT", "CORES", "SHARE", "LATELY",
+                 "WEIGHT", "NOTE"},
+                {"GIB-H", "CORES", "WAIT", "LATELY", "BUSY"});
+    for (const api::UsageRow& row : rows) {
+        table.add({row.person ? "  " + (row.person->empty() ? "(unnamed)" : *row.person) : row.owner,
+                   hours_text(row.cpu_seconds), hours_text(row.gpu_seconds),
+                   hours_text(row.memory_mb_seconds / mb_per_gb), percent_text(row.efficiency),
+                   count_or_dash(row.running), count_or_dash(row.waiting),
+                   count_or_dash(static_cast<std::uint64_t>(row.cpus)), percent_text(row.share),
+                   percent_text(row.past_share), fmt::format("{:g}", row.weight), limits_text(row)},
+                  {{"WHO", row.person ? Colour::none : Colour::bold}});
+    }
+    print(table.take());
+}
+
 }  // namespace
+
+int usage(const api::Usage& request, bool json) {
+    const auto reply = api::Client(api::node_folder()).call(request);
+    warn(reply.warning);
+    json ? print_json(reply.rows) : print_usage(reply.rows);
+    if (!json && reply.rows.empty()) say("no job has run in that time; --since 30d looks further back");
+    return 0;
+}
 
 int invite(const api::Invite& request) {
     const auto reply = api::Client(api::node_folder()).call(request);
@@ -70,7 +117,8 @@ int config(const api::Config& request, bool json) {
         print_json(reply.settings);
         return 0;
     }
-    Table table({"SETTING", "VALUE"});
+    // A value that is cut would mislead.
+    Table table({"SETTING", "VALUE"}, {}, std::nullopt);
     for (const auto& [key, value] : reply.settings) table.add({key, value});
     print(table.take());
     return 0;

@@ -1,8 +1,11 @@
 // grid wait and logs.
 
+#include <unistd.h>
+
 #include "cli/commands.hpp"
 #include "cli/follow.hpp"
 #include "cli/json.hpp"
+#include "cli/progress.hpp"
 #include "cli/restarts.hpp"
 #include "node/api/folder.hpp"
 
@@ -16,6 +19,32 @@ std::string summary_of(const api::Wait::Reply& outcome) {
     if (outcome.removed != 0) text += fmt::format(", {} removed", outcome.removed);
     if (outcome.held != 0) text += fmt::format(", {} held", outcome.held);
     return text;
+}
+
+std::optional<api::Wait::Reply> wait_with_bar(api::Client& client, const WaitOptions& options) {
+    // The bar must not hold up the wait, so it has a connection of its own, with little patience.
+    constexpr Millis patience = 1s;
+    constexpr int pause_per_work = 10;
+    api::Client side(api::node_folder(), patience);
+    ProgressBar bar;
+    Pace pace;
+    Millis due{};
+    const auto draw = [&] {
+        const Millis began = steady_now();
+        if (began < due || !ProgressBar::can_show()) return;
+        try {
+            api::BatchSummary total = total_of(summaries(side, {options.ids}));
+            refine_estimate(total, pace);
+            const std::string outlook =
+                total.idle + total.running == 0 ? "returning the files" : outlook_text(total);
+            bar.show(fraction_ended(total), counts_text(total) + (outlook.empty() ? "" : "; " + outlook));
+        } catch (const Error&) {
+            // The wait meets the same trouble, and reports it.
+        }
+        due = began + pause_per_work * (steady_now() - began);
+    };
+    return wait_for_jobs(client, {.ids = options.ids, .ads = options.json}, options.timeout,
+                         screen_of(STDERR_FILENO) ? std::function<void()>(draw) : nullptr);
 }
 
 void print_ads(api::Client& client, const std::vector<std::string>& ids, api::JobPage page) {
@@ -35,7 +64,7 @@ int wait(const WaitOptions& options) {
     api::Client client(api::node_folder(), options.timeout
                                                ? std::clamp<Millis>(*options.timeout, 5s, overtime)
                                                : api::Client::default_patience);
-    auto outcome = wait_for_jobs(client, {.ids = options.ids, .ads = options.json}, options.timeout);
+    auto outcome = wait_with_bar(client, options);
     if (!outcome) {
         const std::string ids = join(options.ids, " ");
         throw Error(fmt::format("gave up on {} after {}", ids, format_duration(*options.timeout)),

@@ -3,14 +3,17 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <ctime>
 #include <filesystem>
 #include <future>
 
 #include "cli/commands.hpp"
 #include "cli/follow.hpp"
 #include "cli/job_guard.hpp"
+#include "cli/job_settings.hpp"
 #include "cli/job_view.hpp"
 #include "cli/output.hpp"
+#include "cli/progress.hpp"
 #include "cli/submission.hpp"
 #include "node/api/folder.hpp"
 
@@ -42,11 +45,12 @@ bool should_send(const std::string& program) {
 }
 
 job::Batch batch_for(const RunOptions& options) {
-    return job::batch_of({.argv = options.command,
-                          .send_program = should_send(options.command.at(0)),
-                          .folder = current_folder(),
-                          .inputs = options.inputs,
-                          .attributes = options.attributes});
+    job::Batch batch = job::batch_of({.argv = options.command,
+                                      .send_program = should_send(options.command.at(0)),
+                                      .folder = current_folder(),
+                                      .inputs = options.inputs});
+    impose(options.attributes, batch);
+    return batch;
 }
 
 // Copies one of the job's streams to the same stream of this process, on a thread of its own.
@@ -74,7 +78,10 @@ void explain_waiting(api::Client& client, const std::string& id) {
         for (const job::PlainAd& ad : client.call(api::Jobs{.ids = {id}}).jobs) {
             const std::string reason = note_text(ad);
             if (status_of(ad) != JobStatus::idle) continue;
-            say(fmt::format("job {} is waiting{}{}", id, reason.empty() ? "" : ": ", reason));
+            const std::int64_t delay = number_in(ad, "EstimatedStartDate") - std::time(nullptr);
+            say(fmt::format(
+                "job {} is waiting{}{}{}", id, reason.empty() ? "" : ": ", reason,
+                delay > 0 ? "; it should start in about " + rough_duration(static_cast<double>(delay)) : ""));
         }
     } catch (const Error&) {
         // The relays meet the same trouble, and report it.
@@ -89,30 +96,40 @@ void show_output(api::Client& client, const std::string& id, JobGuard& guard) {
     err.get();
 }
 
+// The end of its stderr has just been shown, so the status comes next, and then what followed from it.
 int conclude(api::Client& client, const std::string& id) {
     const api::Wait::Reply outcome = *wait_for_jobs(client, {.ids = {id}});
     const job::PlainAd& ad = outcome.jobs.at(0);
-    if (status_of(ad) == JobStatus::held) {
-        say(fmt::format("job {} cannot go on: {}", id, note_text(ad)));
-        client.call(api::Remove{{.ids = {id}, .reason = "held during grid run: " + note_text(ad)}});
-        return exit_failed;
-    }
-    if (status_of(ad) != JobStatus::completed) {
+    if (status_of(ad) != JobStatus::completed && status_of(ad) != JobStatus::held) {
         say(fmt::format("job {} was removed: {}", id, note_text(ad)));
         return exit_failed;
     }
     // As in a shell, an exit status speaks for itself and a signal is named.
-    if (const auto signal = number_in(ad, "ExitSignal"))
+    const std::string note = note_text(ad);
+    if (const auto signal = number_in(ad, "ExitSignal")) {
         say(fmt::format("job {} was ended by signal {}", id, signal));
-    warn(text_in(ad, "ResultNote"));
-    return exit_status_of(ad);
+    } else if (!succeeded(ad) && !note.empty()) {
+        say(fmt::format("job {} exited with status {}", id, exit_status_of(ad)));
+    }
+    if (status_of(ad) == JobStatus::completed) {
+        warn(note);
+        return exit_status_of(ad);
+    }
+    say(fmt::format("job {} cannot go on: {}", id, note));
+    constexpr std::size_t reason_bytes = 900;
+    client.call(
+        api::Remove{{.ids = {id}, .reason = "held during grid run: " + note.substr(0, reason_bytes)}});
+    if (note.find("`grid ") != std::string::npos)
+        say("it is now removed, so make that change to `grid run` instead");
+    return exit_failed;
 }
 
 }  // namespace
 
 int run_job(const RunOptions& options) {
-    Submission submission(batch_for(options), new_key(), 0);
+    Submission submission(batch_for(options), new_key(), 0, false);
     api::Client client(api::node_folder());
+    require_support(client, options.attributes);
     submission.upload(client);
 
     JobGuard guard(api::node_folder());

@@ -6,10 +6,15 @@
 
 #include "base/hash.hpp"
 #include "cli/output.hpp"
+#include "cli/progress.hpp"
 #include "cli/restarts.hpp"
+#include "cli/unsent_files.hpp"
 
 namespace grid::cli {
 namespace {
+
+// About a second of a fast network.
+constexpr std::uint64_t slow_copy_bytes = 100 * mib;
 
 // The node may have restarted between two requests, unnoticed, and so lack what was uploaded.
 template <class Send>
@@ -33,7 +38,7 @@ std::string current_folder() {
     return folder;
 }
 
-Submission::Submission(job::Batch batch, std::string key, job::BatchId id)
+Submission::Submission(job::Batch batch, std::string key, job::BatchId id, bool from_file)
     : batch_(std::make_shared<job::Batch>(std::move(batch))), key_(std::move(key)) {
     const mode_t mask = umask(0);
     umask(mask);
@@ -42,6 +47,7 @@ Submission::Submission(job::Batch batch, std::string key, job::BatchId id)
     job::BatchReader jobs(batch_);
     files_ = check_files(jobs, id, [](const Error& error) { throw Error(error); });
     for (const std::string& warning : files_.warnings) warn(warning);
+    for (const std::string& warning : unsent_files(jobs, id, from_file)) warn(warning);
 }
 
 void Submission::upload(api::Client& client) {
@@ -50,9 +56,14 @@ void Submission::upload(api::Client& client) {
 }
 
 std::uint64_t Submission::send_inputs(api::Client& client) const {
+    ProgressBar bar;
+    std::uint64_t sent = 0;
+    const std::uint64_t total = files_.inputs.bytes();
     return files_.inputs.upload(key_, [&](const api::Upload& message) {
         client.call(message);
         Absence::node_seen();
+        for (const api::UploadPart& part : message.parts) sent += part.data.size();
+        bar.advance(sent, total, fmt::format("uploaded {} of {}", format_size(sent), format_size(total)));
     });
 }
 
@@ -70,6 +81,9 @@ api::Submit::Reply Submission::queue(api::Client& client) {
         }
     };
     try {
+        const ProgressBar erased_at_end;
+        if (files_.inputs.bytes() >= slow_copy_bytes && ProgressBar::can_show())
+            show_status("making a second copy of the inputs");
         auto reply = through_restart([&] { return again_if_forgotten(submit); });
         for (const std::string& warning : reply.warnings) warn(warning);
         return reply;

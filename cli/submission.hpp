@@ -17,7 +17,7 @@ std::string current_folder();
 class Submission {
 public:
     // Checks the files and prints the warnings. `id` is the reserved number, if any. Throws Error.
-    Submission(job::Batch batch, std::string key, job::BatchId id);
+    Submission(job::Batch batch, std::string key, job::BatchId id, bool from_file);
 
     void create_folders() const { files_.outputs.create(); }
     void upload(api::Client& client);

@@ -8,11 +8,13 @@
 #include "base/file.hpp"
 #include "base/hash.hpp"
 #include "cli/commands.hpp"
+#include "cli/job_settings.hpp"
 #include "cli/job_view.hpp"
 #include "cli/json.hpp"
 #include "cli/restarts.hpp"
 #include "cli/submission.hpp"
 #include "cli/table.hpp"
+#include "cli/unsent_files.hpp"
 #include "job/dialects/htcondor.hpp"
 #include "node/api/folder.hpp"
 
@@ -50,15 +52,17 @@ std::map<std::string, std::string> environment() {
     return variables;
 }
 
-std::vector<job::Batch> read_batches(const std::string& file,
+std::vector<job::Batch> read_batches(const SubmitOptions& options,
                                      std::function<job::BatchId(std::size_t)> batch_id) {
     const job::SubmitContext context{.folder = current_folder(),
                                      .environment = environment(),
                                      .unix_time = std::time(nullptr),
                                      .seed = random_seed(),
                                      .batch_id = std::move(batch_id)};
+    const std::string& file = options.file;
     auto read = job::read_htcondor(read_text(file), file == "-" ? "stdin" : file, context);
     for (const std::string& warning : read.warnings) warn(warning);
+    for (job::Batch& batch : read.batches) impose(options.attributes, batch);
     return std::move(read.batches);
 }
 
@@ -105,9 +109,10 @@ int dry_run(const SubmitOptions& options) {
     std::set<std::string> problems;
     job::BatchId id = 0;
     std::uint64_t total = 0;
-    for (job::Batch& batch : read_batches(options.file, [](std::size_t nth) { return nth + 1; })) {
+    for (job::Batch& batch : read_batches(options, [](std::size_t nth) { return nth + 1; })) {
         job::BatchReader jobs(std::make_shared<job::Batch>(std::move(batch)));
         warn_of_problems(jobs, ++id, problems);
+        for (const std::string& warning : unsent_files(jobs, id, true)) warn(warning);
         for (job::Proc proc = 0; proc < jobs.batch().count; ++proc) {
             const classad::Ad ad = jobs.ad(id, proc);
             options.json ? array.add(DryRunJob{ad}) : table.add(dry_run_row(job::to_plain(ad)));
@@ -122,7 +127,8 @@ int dry_run(const SubmitOptions& options) {
     return 0;
 }
 
-std::vector<Submission> prepare(const std::string& file, api::Client& client) {
+std::vector<Submission> prepare(const SubmitOptions& options, api::Client& client) {
+    require_support(client, options.attributes);
     const std::string prefix = new_key();
     const auto key = [&](std::size_t nth) { return fmt::format("{}.{}", prefix, nth); };
     std::map<std::size_t, job::BatchId> reserved;
@@ -131,11 +137,12 @@ std::vector<Submission> prepare(const std::string& file, api::Client& client) {
     };
 
     std::vector<Submission> submissions;
-    for (job::Batch& batch : read_batches(file, reserve)) {
+    for (job::Batch& batch : read_batches(options, reserve)) {
         const std::size_t nth = submissions.size();
-        submissions.emplace_back(std::move(batch), key(nth), reserved[nth]);
+        submissions.emplace_back(std::move(batch), key(nth), reserved[nth], true);
     }
-    if (submissions.empty()) throw Error(fmt::format("{} makes no jobs", file), "check its queue statement");
+    if (submissions.empty())
+        throw Error(fmt::format("{} makes no jobs", options.file), "check its queue statement");
     for (const Submission& submission : submissions) submission.create_folders();
     return submissions;
 }
@@ -167,7 +174,7 @@ Receipt queue_all(const SubmitOptions& options) {
     api::Client client(api::node_folder());
     Receipt receipt;
     try {
-        for (Submission& submission : prepare(options.file, client)) {
+        for (Submission& submission : prepare(options, client)) {
             submission.upload(client);
             const auto reply = submission.queue(client);
             receipt.clusters.push_back(reply.cluster);

@@ -1,28 +1,44 @@
 #pragma once
 
+#include <map>
 #include <string>
-#include <string_view>
 #include <vector>
+
+#include "cli/terminal.hpp"
 
 namespace grid::cli {
 
-// Lines up columns of users' text. A long listing is taken a page at a time; its columns only ever widen.
+inline std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
+inline std::string count_or_dash(std::uint64_t count) { return count == 0 ? "-" : std::to_string(count); }
+
+// Lines up columns of users' text, and fits them to the screen if there is one. A long listing is taken a
+// page at a time; its columns only ever widen.
 class Table {
 public:
     using Row = std::vector<std::string>;
+    using Colours = std::map<std::string, Colour>;  // by heading
 
-    explicit Table(Row headings);
-    void add(Row row);
+    // A last column named NOTE gets a line of its own where it does not fit. On a narrow screen the `spare`
+    // columns are left out, in that order.
+    explicit Table(Row headings, Row spare = {});
+    Table(Row headings, Row spare, std::optional<Screen> screen);
+
+    void add(Row row, Colours colours = {});
     // The rows added since the last call. The headings come with the first of them.
     std::string take();
 
 private:
-    std::vector<std::size_t> widths_;
-    std::vector<Row> pending_;
-    bool has_rows_ = false;
-};
+    void drop_spare_columns();
+    std::vector<std::size_t> fitted_widths() const;
+    std::string lines_of(const Row& row, const Colours& colours,
+                         const std::vector<std::size_t>& widths) const;
 
-// At most `width` characters, ending in "..." if some were cut.
-std::string shortened(std::string_view text, std::size_t width);
+    Row headings_, spare_;
+    std::optional<Screen> screen_;
+    std::size_t columns_;              // apart from a note
+    std::vector<std::size_t> widths_;  // 0 for one that is left out
+    std::vector<std::pair<Row, Colours>> pending_;
+    bool begun_ = false;
+};
 
 }  // namespace grid::cli

@@ -1,19 +1,38 @@
 #include "node/coordinator/coordinator.hpp"
 
 #include "node/transfer/holders.hpp"
+#include "store/queue/answers.hpp"
 
 namespace grid::node {
 namespace {
 
 // With up to 6 KiB for each, a reply stays well inside one message.
 constexpr std::size_t mended_per_review = 256;
+constexpr std::size_t batches_matched_per_request = 20;
 
 // The rest are the coordinator's own decisions.
 bool peers_may_propose(const store::Command& command) {
     using namespace store;
     const auto is_one_of = [&]<class... Kind>() { return (std::holds_alternative<Kind>(command) || ...); };
-    return is_one_of.
-    operator()<Invitation, Move, Configure, Reserve, Stage, Accept, Act, AddHolder, Reclaim, Collect>();
+    return is_one_of.operator()<Invitation, Move, Configure, Reserve, Stage, Accept, Act, AddHolder, Reclaim,
+                                Collect, Amend, Retry, KeepLogs>();
+}
+
+const store::Amend* amendment_in(const store::Command& command) {
+    if (const auto* retry = std::get_if<store::Retry>(&command)) return retry;
+    return std::get_if<store::Amend>(&command);
+}
+
+// Those whose jobs may ask for something new because of it.
+std::set<store::BatchId> batches_to_match(const store::Command& command) {
+    if (const auto* accept = std::get_if<store::Accept>(&command)) return {accept->last.batch};
+    std::set<store::BatchId> batches;
+    if (const store::Amend* amend = amendment_in(command)) {
+        for (const job::Selector& selector : amend->jobs) {
+            if (batches.size() < batches_matched_per_request) batches.insert(selector.batch);
+        }
+    }
+    return batches;
 }
 
 }  // namespace
@@ -26,13 +45,8 @@ Coordinator::Coordinator(Context& context, store::Replica& replica)
       decisions_(replica),
       dispatcher_(context, replica.state(), batches_, decisions_),
       courier_(context, queue_, decisions_, [this](store::BatchId id) { reader_.has_news(id); }),
-      reader_(
-          context, queue_, batches_,
-          [this](store::JobId id) {
-              return dispatcher_.scheduler().wait_reason(id, context_.environment.wall());
-          },
-          [this](store::BatchId id) { return courier_.trouble(id); }),
-      steward_(context, replica, decisions_) {
+      reader_({context, queue_, batches_, *this}),
+      steward_(context, replica, decisions_, [this](store::BatchId id) { return dispatcher_.awaited(id); }) {
     if (store::read_roster(replica.state()).members.empty()) {
         const store::Roster& first = context.view.roster();
         decisions_.request(store::Found{first.pool, first.members.at(context.self), first.format},
@@ -53,7 +67,7 @@ void Coordinator::serve(Calls& calls, std::unique_ptr<Coordinator>& office) {
     };
     const auto serve_all = [&]<class... Request>() { (calls.serve<Request>(forward), ...); };
     serve_all.operator()<Propose, Admit, Dismiss, Barrier, GetStatus, GetSettings, GetEvents, GetSubmission,
-                         ListJobs, Await, Locate, ReviewPins>();
+                         ListJobs, ListBatches, Explain, GetUsage, Await, Locate, ReviewPins>();
     calls.listen<Report>([&office](NodeId from, Report report) {
         if (office) office->dispatcher_.on_report(from, std::move(report));
     });
@@ -100,20 +114,43 @@ void Coordinator::check_quota(const store::Reserve& request) const {
         "quota"};
 }
 
+void Coordinator::check(const Propose& request) {
+    const store::Command& command = request.command;
+    if (!peers_may_propose(command)) throw Error{"only the coordinator decides that", "", "denied"};
+    const store::Roster& roster = context_.view.roster();
+    if (const auto* reserve = std::get_if<store::Reserve>(&command)) check_quota(*reserve);
+    if (const auto* configure = std::get_if<store::Configure>(&command))
+        roster.settings_with(configure->changes);
+    if (std::holds_alternative<store::Collect>(command)) roster.require_format(2, "giving up results");
+    if (std::holds_alternative<store::KeepLogs>(command))
+        roster.require_format(3, "keeping a stopped job's logs");
+    // A large change is proposed again for each of its steps.
+    if (const store::Amend* amend = amendment_in(command);
+        amend != nullptr && !store::has_begun(replica_.state(), amend->request)) {
+        roster.require_format(3, "changing jobs");
+        batches_.check(*amend);
+        dispatcher_.check(*amend);
+    }
+    if (const auto* accept = std::get_if<store::Accept>(&command);
+        accept != nullptr && request.check_dependencies)
+        dispatcher_.check(*accept);
+}
+
+std::string Coordinator::mismatch(const std::set<store::BatchId>& batches) {
+    for (const store::BatchId id : batches) {
+        std::string warning = dispatcher_.scheduler().mismatch(id, context_.environment.wall());
+        if (!warning.empty()) return warning;
+    }
+    return "";
+}
+
 void Coordinator::handle(NodeId /*from*/, Propose request, const Then<Propose::Reply>& then) {
-    if (!peers_may_propose(request.command)) throw Error{"only the coordinator decides that", "", "denied"};
-    if (const auto* reserve = std::get_if<store::Reserve>(&request.command)) check_quota(*reserve);
-    if (std::holds_alternative<store::Collect>(request.command))
-        context_.view.roster().require_format(2, "giving up results");
-    const auto* accept = std::get_if<store::Accept>(&request.command);
-    const store::BatchId accepted = accept != nullptr ? accept->last.batch : 0;
-    decisions_.request(
-        std::move(request.command), or_fail(then, [this, then, accepted](std::uint64_t answer) {
-            const std::string mismatch =
-                dispatcher_.scheduler().mismatch(accepted, context_.environment.wall());
-            then(Propose::Reply{
-                answer, mismatch.empty() ? "" : fmt::format("job {}.0 will wait: {}", accepted, mismatch)});
-        }));
+    check(request);
+    const auto answered = [this, then, batches = batches_to_match(request.command)](std::uint64_t answer) {
+        then(Propose::Reply{answer,
+                            answer == 0 || (answer & store::more_to_do) != 0 ? "" : mismatch(batches)});
+    };
+    decisions_.request(std::move(request.command), or_fail(then, answered));
 }
 
 void Coordinator::handle(NodeId /*from*/, GetStatus /*request*/, const Then<GetStatus::Reply>& then) {
@@ -151,6 +188,39 @@ void Coordinator::handle(NodeId from, const ReviewPins& request, const Then<Revi
             reply.to_mend.emplace_back(pin, std::move(set));
     }
     then(std::move(reply));
+}
+
+std::optional<Millis> Coordinator::starts_in(store::JobId id) {
+    if (dispatcher_.withheld(id)) return std::nullopt;
+    return dispatcher_.scheduler().starts_in(id, context_.environment.wall());
+}
+
+api::Prospects Coordinator::prospects(store::JobId id) {
+    if (dispatcher_.withheld(id)) return {wait_reason(id)};
+    return dispatcher_.scheduler().prospects(id, context_.environment.wall());
+}
+
+std::optional<Millis> Coordinator::ends_in(store::BatchId id) {
+    return dispatcher_.scheduler().ends_in(id, context_.environment.wall());
+}
+
+std::vector<api::UsageRow> Coordinator::standings() {
+    std::vector<api::UsageRow> rows;
+    for (const Scheduler::Standing& now : dispatcher_.scheduler().standings(context_.environment.wall())) {
+        rows.push_back({.owner = now.owner,
+                        .person = now.person,
+                        .cpu_seconds = now.unrecorded.cpu_seconds,
+                        .gpu_seconds = now.unrecorded.gpu_seconds,
+                        .memory_mb_seconds = now.unrecorded.memory_mb_seconds,
+                        .waiting = now.waiting,
+                        .running = now.running,
+                        .cpus = now.resources.cpus,
+                        .gpus = now.resources.gpus,
+                        .memory_mb = now.resources.memory_mb,
+                        .share = now.share,
+                        .past_share = now.past_share});
+    }
+    return rows;
 }
 
 }  // namespace grid::node

@@ -1,5 +1,8 @@
 #include "node/coordinator/listing.hpp"
 
+#include "node/coordinator/job_ad.hpp"
+#include "node/coordinator/telling.hpp"
+
 namespace grid::node {
 namespace {
 
@@ -11,41 +14,10 @@ constexpr std::size_t page_bytes = 2 * mib;
 // Other users' records that one page may pass over.
 constexpr std::size_t skips_per_page = 20'000;
 
-// HTCondor's JobStatus.
-enum class Status : std::uint8_t { idle = 1, running = 2, removed = 3, completed = 4, held = 5 };
-
-Status status_of(const store::Job& job) {
-    switch (job.state) {
-        case JobState::held: return Status::held;
-        case JobState::removed: return Status::removed;
-        case JobState::completed: return Status::completed;
-        case JobState::active:
-            return job.attempt->phase == store::Phase::started ? Status::running : Status::idle;
-        default: return Status::idle;
-    }
-}
-
-job::Plain number(std::integral auto value) { return {static_cast<std::int64_t>(value)}; }
-job::Plain date(Millis time) { return number(time / 1s); }
-job::Plain seconds(Millis duration) { return {std::chrono::duration<double>(duration).count()}; }
-
-void add_outcome(job::PlainAd& ad, const store::Attempt& attempt) {
-    const store::Outcome& outcome = attempt.outcomes.front();
-    ad["ExitBySignal"] = {outcome.signal != 0};
-    ad[outcome.signal != 0 ? "ExitSignal" : "ExitCode"] =
-        number(outcome.signal != 0 ? outcome.signal : outcome.exit_code);
-    ad["RemoteWallClockTime"] = seconds(outcome.wall);
-    ad["RemoteUserCpu"] = seconds(outcome.user_cpu);
-    ad["RemoteSysCpu"] = seconds(outcome.system_cpu);
-    ad["MemoryUsage"] = number((outcome.peak_memory_kb + kib - 1) / kib);
-    if (std::string note = note_of(attempt); !note.empty()) ad["ResultNote"] = {std::move(note)};
-}
-
 class Page {
 public:
-    Page(const ListJobs& request, Context& context, const store::Queue& queue, Batches& batches,
-         const WaitReason& wait_reason)
-        : request_(request), context_(context), queue_(queue), batches_(batches), wait_reason_(wait_reason) {}
+    Page(const ListJobs& request, const Sources& sources)
+        : request_(request), sources_(sources), queue_(sources.queue) {}
 
     api::JobPage fill() {
         // A cursor has the form of a job id: the next job or, in the history, the next event and job.
@@ -132,77 +104,13 @@ private:
             page_.next = cursor.text();
             return false;
         }
-        bytes_ += encode(page_.jobs.emplace_back(ad_of(id, batch))).size();
+        bytes_ += encode(page_.jobs.emplace_back(ad_of(id, batch, request_.caller, sources_))).size();
         return true;
     }
 
-    job::PlainAd ad_of(JobId id, const store::BatchRecord& batch) {
-        job::PlainAd ad = job::to_plain(batches_.get(id.batch).jobs.ad(id.batch, id.proc));
-        // What the pool says about a job cannot be preset by its submitter.
-        for (const char* name : {"HoldReason", "HoldReasonCode", "HoldReasonSubCode", "ExitCode",
-                                 "ExitSignal", "RemoteHost", "LastRemoteHost", "WaitReason", "ResultNote"}) {
-            ad.erase(name);
-        }
-        if (!request_.caller.admin && request_.caller.name != batch.owner) {
-            ad.erase("Env");
-            ad.erase("Environment");
-        }
-        const store::Job job = queue_.job(id);
-        ad["Owner"] = {batch.owner};
-        ad["QDate"] = date(batch.submitted_at);
-        ad["SubmitHost"] = {context_.view.roster().name_of(batch.home)};
-        ad["JobStatus"] = number(static_cast<int>(status_of(job)));
-        ad["NumJobStarts"] = number(job.attempt ? job.attempt->starts : 0);
-        if (job.attempt) add_attempt(ad, job);
-        if (job.span) add_span(ad, id, *job.span);
-        if (job.state == JobState::completed && job.attempt->event > batch.delivered)
-            add_delivery(ad, id, batch);
-        return ad;
-    }
-
-    void add_delivery(job::PlainAd& ad, JobId id, const store::BatchRecord& batch) const {
-        if (!batch.abandoned.empty()) {
-            ad["ResultNote"] = {whereabouts(id.batch, batch)};
-        } else if (batch.delivers && context_.view.liveness(batch.home) == gossip::Liveness::down) {
-            ad.try_emplace("ResultNote",
-                           fmt::format("its files wait for {} to return; `grid fetch {}` gets them now",
-                                       context_.view.roster().name_of(batch.home), id.text()));
-        }
-    }
-
-    void add_attempt(job::PlainAd& ad, const store::Job& job) const {
-        const store::Attempt& attempt = *job.attempt;
-        const std::string host = context_.view.roster().name_of(attempt.placements.front().node);
-        if (attempt.phase == store::Phase::assigned) {
-            ad["WaitReason"] = {"starting on " + host};
-        } else if (attempt.phase != store::Phase::returned) {
-            ad[attempt.active() ? "RemoteHost" : "LastRemoteHost"] = {host};
-        }
-        if (attempt.started_at != 0ms) ad["JobCurrentStartDate"] = date(attempt.started_at);
-        if (attempt.phase != store::Phase::assigned) {
-            ad["EnteredCurrentStatus"] = date(attempt.active() ? attempt.started_at : attempt.ended_at);
-        }
-        if (job.state == JobState::completed) ad["CompletionDate"] = date(attempt.ended_at);
-        if (!attempt.outcomes.empty() && job.state != JobState::idle) add_outcome(ad, attempt);
-    }
-
-    void add_span(job::PlainAd& ad, JobId id, const store::Span& span) {
-        ad["EnteredCurrentStatus"] = date(span.since);
-        if (span.state == JobState::held) {
-            ad["HoldReason"] = {span.reason.text};
-            ad["HoldReasonCode"] = number(static_cast<int>(span.reason.code));
-        } else if (span.state == JobState::removed) {
-            ad["RemoveReason"] = {span.reason.text};
-        } else {
-            ad["WaitReason"] = {wait_reason_(id)};
-        }
-    }
-
     const ListJobs& request_;
-    Context& context_;
+    const Sources& sources_;
     const store::Queue& queue_;
-    Batches& batches_;
-    const WaitReason& wait_reason_;
     api::JobPage page_;
     std::size_t bytes_ = 0;
     std::size_t skips_ = 0;
@@ -210,20 +118,48 @@ private:
 
 }  // namespace
 
-std::string note_of(const store::Attempt& attempt) {
-    const std::string& worker = attempt.outcomes.front().note;
-    return worker + (worker.empty() || attempt.delivery_note.empty() ? "" : "; ") + attempt.delivery_note;
+std::string delivery_note(const job::Selector& id, const store::BatchRecord& batch, bool due,
+                          const Sources& sources) {
+    if (const std::string trouble = sources.insight.trouble(id.batch); !trouble.empty())
+        return "its batch's results cannot all be delivered: " + trouble;
+    if (!due) return "";
+    const View& view = sources.context.view;
+    if (!batch.delivers || view.liveness(batch.home) != gossip::Liveness::down)
+        return whereabouts(id.batch, batch);
+    return fmt::format("its files wait for {} to return; `grid fetch {}` gets them now",
+                       view.roster().name_of(batch.home), id.text());
 }
 
-std::string whereabouts(store::BatchId id, const store::BatchRecord& batch) {
-    if (batch.abandoned.empty()) return "";
-    return fmt::format("the results of batch {0} wait in the pool, because {1}; `grid fetch {0}` gets them",
-                       id, batch.abandoned);
+job::PlainAd ad_of(JobId id, const store::BatchRecord& batch, const store::Caller& caller,
+                   const Sources& sources) {
+    const classad::Ad own = sources.batches.get(id.batch).ad(id.batch, id.proc);
+    const store::Job job = sources.queue.job(id);
+    const Millis wall = sources.context.environment.wall();
+    job::PlainAd ad = job::to_plain(own);
+    add_pool_attributes(ad, {batch, job, sources.context.view.roster(), wall, sources.insight.gauge(id)});
+    ad["Person"] = {batch.person};
+    ad.erase("EstimatedStartDate");
+    if (job.state == JobState::idle) {
+        ad["WaitReason"] = {sources.insight.wait_reason(id)};
+        if (const auto delay = sources.insight.starts_in(id))
+            ad["EstimatedStartDate"] = {std::int64_t{(wall + *delay) / 1s}};
+    } else if (job.attempt && !job.attempt->outcomes.empty()) {
+        if (std::string note = note_of(*job.attempt); !note.empty()) ad["ResultNote"] = {std::move(note)};
+    }
+    if (job.state == JobState::completed) {
+        const bool due = job.attempt->event > batch.delivered;
+        if (std::string note = delivery_note({id.batch, id.proc}, batch, due, sources); !note.empty()) {
+            const auto own_note = ad.find("ResultNote");
+            ad["ResultNote"] = {own_note == ad.end() ? note
+                                                     : *own_note->second.get<std::string>() + "; " + note};
+        }
+    }
+    Secrets(own, caller, batch).hide(ad);
+    return ad;
 }
 
-api::JobPage list_jobs(const ListJobs& request, Context& context, const store::Queue& queue, Batches& batches,
-                       const WaitReason& wait_reason) {
-    return Page(request, context, queue, batches, wait_reason).fill();
+api::JobPage list_jobs(const ListJobs& request, const Sources& sources) {
+    return Page(request, sources).fill();
 }
 
 }  // namespace grid::node

@@ -7,24 +7,30 @@ constexpr std::size_t events_per_page = 1000;
 
 }  // namespace
 
-void Reader::answer(NodeId /*from*/, GetSettings /*request*/, const Then<GetSettings::Reply>& then) {
-    then(context_.view.roster().settings);
+void Reader::answer(NodeId /*from*/, GetSettings /*request*/, const Then<GetSettings::Reply>& then) const {
+    then(sources_.context.view.roster().settings);
 }
 
-void Reader::answer(NodeId /*from*/, GetEvents request, const Then<GetEvents::Reply>& then) {
-    std::vector<store::Event> events = queue_.events(request.after, events_per_page);
+void Reader::answer(NodeId /*from*/, GetEvents request, const Then<GetEvents::Reply>& then) const {
+    std::vector<store::Event> events = sources_.queue.events(request.after, events_per_page);
     for (store::Event& event : events) event.reason = {};
     then(std::move(events));
 }
 
-void Reader::answer(NodeId /*from*/, const ListJobs& request, const Then<ListJobs::Reply>& then) {
-    api::JobPage page = list_jobs(request, context_, queue_, batches_, wait_reason_);
-    for (job::PlainAd& ad : page.jobs) {
-        if (!ad.contains("CompletionDate")) continue;
-        const std::string trouble = trouble_(*ad.at("ClusterId").get<std::int64_t>());
-        if (!trouble.empty()) ad["ResultNote"] = {"its batch's results cannot all be delivered: " + trouble};
-    }
-    then(std::move(page));
+void Reader::answer(NodeId /*from*/, const ListJobs& request, const Then<ListJobs::Reply>& then) const {
+    then(list_jobs(request, sources_));
+}
+
+void Reader::answer(NodeId /*from*/, const ListBatches& request, const Then<ListBatches::Reply>& then) const {
+    then(list_batches(request, sources_));
+}
+
+void Reader::answer(NodeId /*from*/, const Explain& request, const Then<Explain::Reply>& then) const {
+    then(explain(request, sources_));
+}
+
+void Reader::answer(NodeId /*from*/, GetUsage request, const Then<GetUsage::Reply>& then) const {
+    then(sum_usage(std::move(request), sources_));
 }
 
 void Reader::answer(NodeId from, Await request, const Then<Await::Reply>& then) {

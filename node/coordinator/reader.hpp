@@ -8,29 +8,21 @@ namespace grid::node {
 // Answers the requests that change nothing, from any copy of the state. Each may throw Error.
 class Reader {
 public:
-    Reader(Context& context, const store::Queue& queue, Batches& batches, WaitReason wait_reason,
-           const Watchers::Trouble& trouble)
-        : context_(context),
-          queue_(queue),
-          batches_(batches),
-          wait_reason_(std::move(wait_reason)),
-          trouble_(trouble),
-          watchers_(context, queue, trouble) {}
+    explicit Reader(const Sources& sources) : sources_(sources), watchers_(sources) {}
 
-    void answer(NodeId from, GetSettings request, const Then<GetSettings::Reply>& then);
-    void answer(NodeId from, GetEvents request, const Then<GetEvents::Reply>& then);
-    void answer(NodeId from, const ListJobs& request, const Then<ListJobs::Reply>& then);
+    void answer(NodeId from, GetSettings request, const Then<GetSettings::Reply>& then) const;
+    void answer(NodeId from, GetEvents request, const Then<GetEvents::Reply>& then) const;
+    void answer(NodeId from, const ListJobs& request, const Then<ListJobs::Reply>& then) const;
+    void answer(NodeId from, const ListBatches& request, const Then<ListBatches::Reply>& then) const;
+    void answer(NodeId from, const Explain& request, const Then<Explain::Reply>& then) const;
+    void answer(NodeId from, GetUsage request, const Then<GetUsage::Reply>& then) const;
     void answer(NodeId from, Await request, const Then<Await::Reply>& then);
     void answer(NodeId from, const Locate& request, const Then<Locate::Reply>& then);
 
     void has_news(store::BatchId id) { watchers_.has_news(id); }
 
 private:
-    Context& context_;
-    const store::Queue& queue_;
-    Batches& batches_;
-    WaitReason wait_reason_;
-    Watchers::Trouble trouble_;
+    Sources sources_;
     Watchers watchers_;
 };
 

@@ -2,7 +2,7 @@
 
 // What nodes ask of the coordinator.
 
-#include "node/api/messages.hpp"
+#include "node/api/report_messages.hpp"
 #include "store/queue/entry.hpp"
 #include "store/queue/queue.hpp"
 #include "store/raft/messages.hpp"
@@ -16,7 +16,10 @@ inline constexpr std::size_t max_proposal_bytes = 400 * kib;
 struct Propose {
     static constexpr std::string_view kind = "propose";
     store::Command command;
-    GRID_FIELDS(command)
+    // For an Accept: what the batch waits for must exist. Not so after a recovery, which may have lost that
+    // too.
+    bool check_dependencies = false;
+    GRID_FIELDS(command, check_dependencies)
     struct Reply {
         std::uint64_t answer = 0;
         std::string warning;
@@ -68,12 +71,45 @@ struct ListJobs {
     using Reply = api::JobPage;
 };
 
+struct ListBatches {
+    static constexpr std::string_view kind = "batches";
+    store::Caller caller;
+    std::vector<job::Selector> jobs;
+    bool all_users = false;
+    std::string after;
+    GRID_FIELDS(caller, jobs, all_users, after)
+    using Reply = api::Batches::Reply;
+};
+
+struct Explain {
+    static constexpr std::string_view kind = "why";
+    store::Caller caller;
+    job::Selector job;
+    std::string after;
+    GRID_FIELDS(caller, job, after)
+    using Reply = api::Why::Reply;
+};
+
+// Each answer adds some hours to the sums. While it has a `next`, it is handed back for more.
+struct GetUsage {
+    static constexpr std::string_view kind = "usage";
+    struct Reply {
+        std::vector<api::UsageRow> rows;
+        std::optional<Millis> next;
+        GRID_FIELDS(rows, next)
+    };
+    Millis period{};
+    Reply so_far;
+    GRID_FIELDS(period, so_far)
+};
+
 // The answer is empty if the jobs have not settled within `park`.
 struct Await {
     static constexpr std::string_view kind = "await";
     std::vector<job::Selector> jobs;
     Millis park{};
-    GRID_FIELDS(jobs, park)
+    store::Caller caller;  // nobody, from a release before 0.3.0
+    GRID_FIELDS(jobs, park, caller)
     using Reply = std::optional<api::Wait::Reply>;
 };
 

@@ -1,7 +1,9 @@
 #include "node/coordinator/watchers.hpp"
 
+#include <ranges>
+
 #include "node/coordinator/decisions.hpp"
-#include "node/coordinator/listing.hpp"
+#include "node/coordinator/telling.hpp"
 
 namespace grid::node {
 namespace {
@@ -10,84 +12,93 @@ using store::JobState;
 
 constexpr std::size_t max_notes = 10;
 
-std::string describe_failure(store::JobId id, const store::Outcome& outcome) {
-    const std::string end = outcome.signal != 0 ? fmt::format("was ended by signal {}", outcome.signal)
-                                                : fmt::format("exited with status {}", outcome.exit_code);
-    return fmt::format("job {0} {1}; `grid logs --stderr {0}` may say why", id.text(), end);
-}
-
-// Adds to a summary what there is to say about one job.
+// Adds to a summary what there is to say about some jobs.
 class Summary {
 public:
-    explicit Summary(const store::Queue& queue) : queue_(queue) {}
+    Summary(const store::Queue& queue, Batches& batches, const store::Caller& caller)
+        : queue_(queue), batches_(batches), caller_(caller) {}
 
-    void add_job(store::JobId id) {
+    void add_job(store::JobId id, const store::BatchRecord& batch) {
         const store::Job job = queue_.job(id);
         if (job.state == JobState::held) {
             ++reply.held;
-            say_held(id, *job.span);
+            say_held(id, batch);
         } else if (job.state == JobState::removed) {
             ++reply.removed;
         } else {
-            const store::Outcome& outcome = job.attempt->outcomes.front();
-            ++(outcome.succeeded() ? reply.succeeded : reply.failed);
-            if (!outcome.succeeded()) say(describe_failure(id, outcome));
-            say_note(id, 0);
+            ++(job.attempt->succeeded() ? reply.succeeded : reply.failed);
+            if (!job.attempt->succeeded()) say_failure(id, batch, *job.attempt);
+            say_note(id);
         }
     }
 
-    void add_batch(store::BatchId id) {
-        const store::BatchRecord batch = *queue_.batch(id);
+    void add_batch(store::BatchId id, const store::BatchRecord& batch) {
         reply.succeeded += batch.succeeded;
         reply.failed += batch.failed;
         reply.removed += batch.removed;
         reply.held += batch.held;
+        store::Proc untold = batch.noted;
         if (batch.first_failed) {
             const store::JobId job{id, *batch.first_failed};
-            say(describe_failure(job, queue_.latest(job)->outcomes.front()));
+            if (const auto attempt = queue_.latest(job); attempt && !attempt->outcomes.empty())
+                say_failure(job, batch, *attempt);
+            if (untold > 0 && say_note(job)) --untold;
         }
-        if (batch.first_noted) say_note({id, *batch.first_noted}, batch.noted - 1);
-        if (batch.held == 0) return;
-        const auto spans = queue_.spans(id, 0, batch.count, api::max_page_jobs);
-        const auto held = std::ranges::find(spans, JobState::held, &store::Span::state);
-        if (held != spans.end()) say_held({id, held->first}, *held);
+        if (untold > 0 && batch.first_noted && batch.first_noted != batch.first_failed &&
+            say_note({id, *batch.first_noted}))
+            --untold;
+        if (untold > 0 && untold < batch.noted)
+            say(fmt::format("{} more of its batch's jobs have such a note: see `grid history {}`", untold,
+                            id));
+        if (const auto held = batch.held > 0 ? first_span(queue_, id, batch, JobState::held) : std::nullopt)
+            say_held({id, held->first}, batch);
+        if (batch.failed + batch.held > 1) say(fmt::format("`grid why {}` groups them by cause", id));
     }
 
-    void say(std::string note) {
-        if (!note.empty() && reply.notes.size() < max_notes) reply.notes.push_back(std::move(note));
+    bool say(std::string note) {
+        if (note.empty() || said_ == max_notes) return false;
+        ++said_;
+        reply.notes.push_back(std::move(note));
+        return true;
     }
 
     api::Wait::Reply reply;
 
 private:
-    void say_held(store::JobId id, const store::Span& span) {
-        say(fmt::format("job {} is held: {}", id.text(), span.reason.text));
+    void say_failure(store::JobId id, const store::BatchRecord& batch, const store::Attempt& attempt) {
+        const store::Outcome& outcome = attempt.outcomes.front();
+        const std::string failure = fmt::format("job {} {}", id.text(), ending_of(outcome));
+        if (!may_read(caller_, batch) || outcome.last_words.empty()) {
+            say(fmt::format("{}; `grid logs --stderr {}` may say why", failure, id.text()));
+        } else if (say(failure + "; its stderr ends with:")) {
+            for (const auto line : std::views::split(outcome.last_words, '\n'))
+                reply.notes.push_back("  | " + std::string(line.begin(), line.end()));
+        }
     }
 
-    void say_note(store::JobId id, store::Proc others) {
+    void say_held(store::JobId id, const store::BatchRecord& batch) {
+        const store::Job job = queue_.job(id);
+        const store::Attempt* attempt = attempt_to_blame(job);
+        if (attempt != nullptr && !attempt->succeeded() &&
+            attempt->outcomes.front().limit == store::Limit::none)
+            say_failure(id, batch, *attempt);
+        if (said_ == max_notes) return;
+        std::string reason = job.span->reason.text;
+        Secrets(batches_.get(id.batch).ad(id.batch, id.proc), caller_, batch).hide(reason);
+        say(fmt::format("job {} is held: {}", id.text(), reason));
+    }
+
+    bool say_note(store::JobId id) {
         const auto attempt = queue_.latest(id);
-        const std::string note = attempt->outcomes.empty() ? "" : note_of(*attempt);
-        if (note.empty()) return;
-        say(fmt::format("job {}: {}", id.text(), note));
-        if (others > 0)
-            say(fmt::format("{} more of its batch's jobs have such a note: see `grid history {}`", others,
-                            id.batch));
+        const std::string note = !attempt || attempt->outcomes.empty() ? "" : note_of(*attempt);
+        return !note.empty() && say(fmt::format("job {}: {}", id.text(), note));
     }
 
     const store::Queue& queue_;
+    Batches& batches_;
+    const store::Caller& caller_;
+    std::size_t said_ = 0;
 };
-
-// Sorted, with no job named twice.
-std::vector<job::Selector> distinct(std::vector<job::Selector> selectors) {
-    std::ranges::sort(selectors);
-    std::vector<job::Selector> result;
-    for (const job::Selector& next : selectors) {
-        const bool covered =
-            !result.empty() && (result.back() == next || result.back() == job::Selector{next.batch});
-        if (!covered) result.push_back(next);
-    }
-    return result;
-}
 
 }  // namespace
 
@@ -132,7 +143,7 @@ void Watchers::has_news(store::BatchId id) {
 
 void Watchers::await(NodeId from, Await request, const Then<Await::Reply>& then) {
     for (const auto& selector : request.jobs) queue_.batch_of(selector);
-    auto look = [this, from, then, jobs = distinct(std::move(request.jobs)),
+    auto look = [this, from, then, caller = request.caller, jobs = distinct(std::move(request.jobs)),
                  next = std::size_t{0}](bool last_chance) mutable -> std::optional<store::BatchId> {
         // Those before `next` had settled. They are checked again at the end, since a held job can be
         // released.
@@ -142,11 +153,11 @@ void Watchers::await(NodeId from, Await request, const Then<Await::Reply>& then)
             while (next < jobs.size() && settled(jobs[next], from)) ++next;
         }
         if (next == jobs.size()) {
-            then(Await::Reply{summary(jobs)});
+            then(Await::Reply{summary(jobs, caller)});
             return std::nullopt;
         }
         const store::BatchId batch = jobs[next].batch;
-        const std::string trouble = trouble_(batch);
+        const std::string trouble = insight_.trouble(batch);
         if (!trouble.empty() && settled(jobs[next], no_node)) {
             then(Error{fmt::format("the results of batch {} cannot be delivered: {}", batch, trouble),
                        fmt::format("mend that, then wait again: the pool keeps the results and goes on "
@@ -173,11 +184,13 @@ bool Watchers::settled(const job::Selector& selector, NodeId asker) const {
     return !needs_files || batch.delivered >= (job.span ? job.span->event : job.attempt->event);
 }
 
-api::Wait::Reply Watchers::summary(const std::vector<job::Selector>& selectors) const {
-    Summary summary(queue_);
-    for (store::BatchId last = 0; const auto& [batch, proc] : selectors) {
-        if (std::exchange(last, batch) != batch) summary.say(whereabouts(batch, *queue_.batch(batch)));
-        proc ? summary.add_job({batch, *proc}) : summary.add_batch(batch);
+api::Wait::Reply Watchers::summary(const std::vector<job::Selector>& selectors,
+                                   const store::Caller& caller) const {
+    Summary summary(queue_, batches_, caller);
+    store::BatchRecord batch;
+    for (store::BatchId last = 0; const auto& [id, proc] : selectors) {
+        if (std::exchange(last, id) != id) summary.say(whereabouts(id, batch = *queue_.batch(id)));
+        proc ? summary.add_job({id, *proc}, batch) : summary.add_batch(id, batch);
     }
     return std::move(summary.reply);
 }

@@ -1,19 +1,17 @@
 #pragma once
 
-#include "node/context.hpp"
-
-#include "node/coordinator/requests.hpp"
+#include "node/coordinator/listing.hpp"
 
 namespace grid::node {
 
 // Requests that wait for jobs. Each is looked at again only when the batch that it waits for has news.
 class Watchers {
 public:
-    // Why a batch's home could not write its last group; empty if it could.
-    using Trouble = std::function<std::string(store::BatchId)>;
-
-    Watchers(Context& context, const store::Queue& queue, Trouble trouble)
-        : context_(context), queue_(queue), trouble_(std::move(trouble)) {}
+    explicit Watchers(const Sources& sources)
+        : context_(sources.context),
+          queue_(sources.queue),
+          batches_(sources.batches),
+          insight_(sources.insight) {}
     ~Watchers();
 
     // Both throw Error.
@@ -34,12 +32,13 @@ private:
     static std::optional<store::BatchId> look(const Watcher& watcher, bool last_chance);
     void park(Watcher watcher, Millis until);
     bool settled(const job::Selector& selector, NodeId asker) const;
-    api::Wait::Reply summary(const std::vector<job::Selector>& selectors) const;
+    api::Wait::Reply summary(const std::vector<job::Selector>& selectors, const store::Caller& caller) const;
     Locate::Reply find(const Locate& request) const;
 
     Context& context_;
     const store::Queue& queue_;
-    Trouble trouble_;
+    Batches& batches_;
+    Insight& insight_;
     std::map<WatcherId, Watcher> watchers_;
     std::uint64_t serial_ = 0;
 };

@@ -14,10 +14,8 @@ void serve_from_copy(Context& context, store::Replica& replica) {
         if constexpr (requires { request.park; }) request.park = {};
         const store::Queue queue(replica.state());
         Batches batches(queue);
-        Reader(
-            context, queue, batches, [](store::JobId) { return "the pool has no majority"; },
-            [](store::BatchId) { return ""; })
-            .answer(from, std::move(request), then);
+        Insight none;
+        Reader({context, queue, batches, none}).answer(from, std::move(request), then);
     };
     context.calls.serve<FromCopy<Request>>(answer);
 }
@@ -27,7 +25,7 @@ void serve_from_copy(Context& context, store::Replica& replica) {
 Queries::Queries(Context& context, store::Replica& replica, Copies& copies)
     : context_(context), copies_(copies) {
     const auto serve_all = [&]<class... Request>() { (serve_from_copy<Request>(context, replica), ...); };
-    serve_all.operator()<ListJobs, Await, Locate, GetSettings, GetEvents>();
+    serve_all.operator()<ListJobs, ListBatches, Explain, GetUsage, Await, Locate, GetSettings, GetEvents>();
 }
 
 void Queries::best_copy(const Then<Source>& then) {

@@ -23,7 +23,7 @@ public:
     Queries(Context& context, store::Replica& replica, Copies& copies);
 
     // `then(reply, warning)`, where the warning is empty unless the reply may be stale; or `fail(error)`.
-    // For ListJobs, Await, Locate, GetSettings and GetEvents.
+    // For the requests that a Reader answers.
     template <class Request, class Fail, class Next>
     void ask(const Request& request, Fail fail, Next then,
              Millis patience = CoordinatorLink::usual_patience) {

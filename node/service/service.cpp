@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "job/eval.hpp"
-#include "node/api/wire.hpp"
 #include "node/service/health.hpp"
 #include "node/service/logs.hpp"
 #include "node/settings.hpp"
@@ -13,33 +12,10 @@ namespace {
 
 constexpr std::size_t max_unanswered = 20'000;
 constexpr std::size_t max_unanswered_bytes = 8 * api::max_message_bytes;
-constexpr std::size_t max_ids = 100'000;
-constexpr std::size_t max_reason_bytes = 1000;
 constexpr std::size_t contacts_in_token = 3;
 
 // Short, because `grid status` matters most when the coordinator is gone.
 constexpr Millis status_patience = 1s;
-constexpr Millis wait_slice = 5s;
-// The node cannot tell when a client has gone, so no wait is endless.
-constexpr Millis default_wait = 1h;
-
-std::vector<job::Selector> selectors_of(const std::vector<std::string>& ids) {
-    if (ids.size() > max_ids) {
-        throw Error{fmt::format("the request names more than {} ids", max_ids), "name whole batches instead",
-                    "too_large"};
-    }
-    std::vector<job::Selector> selectors;
-    selectors.reserve(ids.size());
-    for (const std::string& id : ids) selectors.push_back(job::Selector::parse(id));
-    return selectors;
-}
-
-Millis from_seconds(double seconds, std::string_view field) {
-    constexpr double century = 100 * 365 * 86400.0;
-    if (std::isnan(seconds) || seconds < 0)
-        throw Error{fmt::format("\"{}\" is negative or not a number", field), "give it in seconds"};
-    return Millis{std::llround(std::min(seconds, century) * 1000)};
-}
 
 void require_admin(const Client& client, std::string_view action) {
     if (client.caller.admin) return;
@@ -62,16 +38,30 @@ std::vector<gossip::Contact> contacts_of(const Context& context) {
 
 }  // namespace
 
-template <class Request>
-bool Service::dispatch(std::string_view op, Packed fields, const Client& client,
-                       const Then<std::string>& then) {
-    if (op != Request::op) return false;
-    using Reply = typename Request::Reply;
-    Request request;
-    unpack(fields, request);
-    on(client, std::move(request),
-       Then<Reply>(or_fail(then, [then](const Reply& reply) { then(api::encode_reply(reply)); })));
-    return true;
+Millis from_seconds(double seconds, std::string_view field) {
+    constexpr double century = 100 * 365 * 86400.0;
+    if (std::isnan(seconds) || seconds < 0)
+        throw Error{fmt::format("\"{}\" is negative or not a number", field), "give it in seconds"};
+    return Millis{std::llround(std::min(seconds, century) * 1000)};
+}
+
+Service::Service(Context& context, Queries& queries, Transfer& transfer, Submissions& submissions,
+                 Recovery& recovery, Backups& backups)
+    : context_(context),
+      queries_(queries),
+      transfer_(transfer),
+      submissions_(submissions),
+      recovery_(recovery),
+      backups_(backups),
+      fetches_(context, queries, transfer),
+      jobs_(context, queries, ops_) {
+    const auto handle = [this](const Client& client, auto request, const auto& then) {
+        on(client, std::move(request), then);
+    };
+    const auto serve_all = [&]<class... Request>() { (ops_.serve<Request>(handle), ...); };
+    using namespace api;
+    serve_all.operator()<Status, Invite, Config, Reserve, Upload, Submit, Logs, Eval, Fetch, Collect,
+                         RemoveNode, Recover, Backup, Restore>();
 }
 
 void Service::handle(User user, const std::string& name, bool trusted, std::string_view request,
@@ -92,21 +82,11 @@ void Service::handle(User user, const std::string& name, bool trusted, std::stri
             throw Error{"this node has too many requests under way", "try again in a moment", "busy"};
         }
         const Document document(request);
-        const auto op = document.root().find("op");
-        if (!op) codec::malformed("it has no \"op\"");
         const Client client{
             user,
             {name, trusted || std::ranges::count(context_.view.roster().settings.admins, name) > 0},
             trusted};
-        const auto dispatch_any = [&]<class... Request>() {
-            if ((dispatch<Request>(op->text(), document.root(), client, then) || ...)) return;
-            throw Error{fmt::format("there is no op \"{}\"", printable(op->text().substr(0, 80))),
-                        "use one of " + join({std::string(Request::op)...}, ", ")};
-        };
-        using namespace api;
-        dispatch_any.
-        operator()<Status, Invite, Config, Reserve, Upload, Submit, Jobs, History, Wait, Logs, Remove, Hold,
-                   Release, Events, Eval, Fetch, Collect, RemoveNode, Recover, Backup, Restore>();
+        ops_.dispatch(client, document.root(), then);
     } catch (const Error& error) {
         then(error);
     }
@@ -147,17 +127,19 @@ void Service::on(const Client& client, const api::Invite& request, const Then<ap
 }
 
 void Service::on(const Client& client, const api::Config& request, const Then<api::Config::Reply>& then) {
-    const auto show = [this, then](const Propose::Reply&) {
+    const auto show = [this, then, admin = client.caller.admin](const Propose::Reply&) {
         queries_.ask(GetSettings{}, then,
-                     [then](const store::PoolSettings& settings, const std::string& warning) {
+                     [then, admin](store::PoolSettings settings, const std::string& warning) {
+                         // Such a command often holds the secret address of a chat room.
+                         if (!admin && !settings.notify.empty())
+                             settings.notify = "(shown to administrators)";
                          then(api::Config::Reply{settings.shown(), warning});
                      });
     };
     if (request.set.empty()) return show({});
     require_admin(client, "change the pool's settings");
-    store::PoolSettings checked;
-    for (const auto& [name, value] : request.set) checked.set(name, value);
-    context_.coordinator.ask(Propose{store::Configure{request.set}}, or_fail(then, show));
+    context_.view.roster().settings_with(request.set);
+    context_.coordinator.ask(Propose{store::Configure{request.set, client.caller.name}}, or_fail(then, show));
 }
 
 void Service::on(const Client& client, const api::RemoveNode& request,
@@ -203,98 +185,8 @@ void Service::on(const Client& client, api::Submit request, const Then<api::Subm
     submissions_.submit(client, std::move(request), then);
 }
 
-void Service::on(const Client& client, const api::Jobs& request, const Then<api::JobPage>& then) {
-    list({client.caller, selectors_of(request.ids), false, request.all_users, 0, request.after}, then);
-}
-
-void Service::list(const ListJobs& request, const Then<api::JobPage>& then) {
-    queries_.ask(request, then, [then](api::JobPage page, std::string warning) {
-        page.warning = std::move(warning);
-        then(std::move(page));
-    });
-}
-
-void Service::on(const Client& client, const api::History& request, const Then<api::JobPage>& then) {
-    list({client.caller, selectors_of(request.ids), true, request.all_users, request.limit, request.after},
-         then);
-}
-
-void Service::on(const Client& client, const api::Wait& request, const Then<api::Wait::Reply>& then) {
-    const std::vector<job::Selector> jobs = selectors_of(request.ids);
-    if (jobs.empty()) throw Error{"there is nothing to wait for", R"(name some jobs, as in "ids": ["7"])"};
-    const Millis timeout = request.timeout ? from_seconds(*request.timeout, "timeout") : default_wait;
-    const auto add_ads = [this, then, named = ListJobs{client.caller, jobs}](api::Wait::Reply reply) {
-        list(named, or_fail(then, [then, reply = std::move(reply)](api::JobPage page) mutable {
-                 reply.jobs = std::move(page.jobs);
-                 reply.next = std::move(page.next);
-                 then(std::move(reply));
-             }));
-    };
-    await(jobs, context_.now(), timeout, request.ads ? Then<api::Wait::Reply>(or_fail(then, add_ads)) : then);
-}
-
-void Service::await(const std::vector<job::Selector>& jobs, Millis since, Millis timeout,
-                    const Then<api::Wait::Reply>& then) {
-    const auto left = [this, since, timeout] { return since + timeout - context_.now(); };
-    const auto answered = [this, jobs, since, timeout, left, then](Await::Reply reply,
-                                                                   const std::string& warning) {
-        if (reply) reply->warning = warning;
-        if (reply) return then(std::move(*reply));
-        if (!warning.empty()) throw context_.view.unavailable();
-        if (left() > 0ms) return await(jobs, since, timeout, then);
-        throw Error{fmt::format("the jobs have not ended after {}", format_duration(timeout)),
-                    "wait longer; `grid jobs` says what they are doing", "timeout"};
-    };
-    queries_.ask(Await{jobs, std::clamp<Millis>(left(), 0ms, wait_slice)}, then, answered,
-                 std::clamp<Millis>(left(), status_patience, CoordinatorLink::usual_patience));
-}
-
 void Service::on(const Client& client, const api::Logs& request, const Then<api::Logs::Reply>& then) {
     read_logs(context_, queries_, transfer_, client.caller, request, then);
-}
-
-void Service::on(const Client& client, const api::Remove& request, const Then<api::JobAction::Reply>& then) {
-    act(client, store::Verb::remove, api::Remove::op, request, then);
-}
-
-void Service::on(const Client& client, const api::Hold& request, const Then<api::JobAction::Reply>& then) {
-    act(client, store::Verb::hold, api::Hold::op, request, then);
-}
-
-void Service::on(const Client& client, const api::Release& request, const Then<api::JobAction::Reply>& then) {
-    act(client, store::Verb::release, api::Release::op, request, then);
-}
-
-void Service::act(const Client& client, store::Verb verb, std::string_view op, const api::JobAction& request,
-                  const Then<api::JobAction::Reply>& then) {
-    if (request.ids.empty() && !request.all) throw Error{"no job is named", R"(give "ids", or "all": true)"};
-    if (request.reason.size() > max_reason_bytes) {
-        throw Error{fmt::format("the reason is longer than {} bytes", max_reason_bytes), "shorten it",
-                    "too_large"};
-    }
-    const std::string reason = fmt::format(
-        "{} (by user {})", request.reason.empty() ? fmt::format("via grid {}", op) : request.reason,
-        client.caller.name);
-    const store::Act command{context_.random(),         verb,        client.caller,
-                             selectors_of(request.ids), request.all, reason};
-    context_.coordinator.ask(Propose{command}, or_fail(then, [then](const Propose::Reply& reply) {
-                                 then(api::JobAction::Reply{reply.answer});
-                             }));
-}
-
-void Service::on(const Client& /*client*/, api::Events request, const Then<api::Events::Reply>& then) {
-    queries_.ask(
-        GetEvents{request.after}, then,
-        [then](const std::vector<store::Event>& events, const std::string& warning) {
-            constexpr std::array kinds{"submitted", "started",  "requeued", "finished",
-                                       "held",      "released", "removed"};
-            api::Events::Reply reply{.warning = warning};
-            for (const store::Event& event : events) {
-                reply.events.push_back({event.number, kinds.at(static_cast<std::size_t>(event.kind)),
-                                        event.time / 1s, event.batch, event.first, event.end - event.first});
-            }
-            then(std::move(reply));
-        });
 }
 
 void Service::on(const Client& /*client*/, const api::Eval& request, const Then<api::Eval::Reply>& then) {

@@ -3,6 +3,7 @@
 #include "node/recovery/backups.hpp"
 #include "node/recovery/recovery.hpp"
 #include "node/service/fetch.hpp"
+#include "node/service/job_service.hpp"
 #include "node/service/submissions.hpp"
 
 namespace grid::node {
@@ -11,14 +12,10 @@ namespace grid::node {
 class Service {
 public:
     Service(Context& context, Queries& queries, Transfer& transfer, Submissions& submissions,
-            Recovery& recovery, Backups& backups)
-        : context_(context),
-          queries_(queries),
-          transfer_(transfer),
-          submissions_(submissions),
-          recovery_(recovery),
-          backups_(backups),
-          fetches_(context, queries, transfer) {}
+            Recovery& recovery, Backups& backups);
+
+    // For other parts of the node to add theirs.
+    Ops& ops() { return ops_; }
 
     // `reply` gets exactly one answer, whatever the request holds. `trusted` is root or the node's own user.
     void handle(User user, const std::string& name, bool trusted, std::string_view request,
@@ -27,9 +24,6 @@ public:
     void status(const Then<api::Status::Reply>& then);
 
 private:
-    template <class Request>
-    bool dispatch(std::string_view op, Packed fields, const Client& client, const Then<std::string>& then);
-
     void on(const Client& client, api::Status request, const Then<api::Status::Reply>& then);
     void on(const Client& client, const api::Invite& request, const Then<api::Invite::Reply>& then);
     void on(const Client& client, const api::Config& request, const Then<api::Config::Reply>& then);
@@ -42,21 +36,8 @@ private:
     void on(const Client& client, const api::Reserve& request, const Then<api::Reserve::Reply>& then);
     void on(const Client& client, api::Upload request, const Then<Done>& then);
     void on(const Client& client, api::Submit request, const Then<api::Submit::Reply>& then);
-    void on(const Client& client, const api::Jobs& request, const Then<api::JobPage>& then);
-    void on(const Client& client, const api::History& request, const Then<api::JobPage>& then);
-    void on(const Client& client, const api::Wait& request, const Then<api::Wait::Reply>& then);
     void on(const Client& client, const api::Logs& request, const Then<api::Logs::Reply>& then);
-    void on(const Client& client, const api::Remove& request, const Then<api::JobAction::Reply>& then);
-    void on(const Client& client, const api::Hold& request, const Then<api::JobAction::Reply>& then);
-    void on(const Client& client, const api::Release& request, const Then<api::JobAction::Reply>& then);
-    void on(const Client& client, api::Events request, const Then<api::Events::Reply>& then);
     void on(const Client& client, const api::Eval& request, const Then<api::Eval::Reply>& then);
-
-    void list(const ListJobs& request, const Then<api::JobPage>& then);
-    void await(const std::vector<job::Selector>& jobs, Millis since, Millis timeout,
-               const Then<api::Wait::Reply>& then);
-    void act(const Client& client, store::Verb verb, std::string_view op, const api::JobAction& request,
-             const Then<api::JobAction::Reply>& then);
 
     Context& context_;
     Queries& queries_;
@@ -65,6 +46,8 @@ private:
     Recovery& recovery_;
     Backups& backups_;
     Fetches fetches_;
+    Ops ops_;
+    JobService jobs_;
     std::size_t unanswered_ = 0;
     std::size_t unanswered_bytes_ = 0;
 };

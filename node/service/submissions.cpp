@@ -2,6 +2,7 @@
 
 #include "job/program.hpp"
 #include "job/support.hpp"
+#include "job/terms.hpp"
 #include "node/coordinator/requests.hpp"
 
 namespace grid::node {
@@ -54,6 +55,22 @@ job::Batch command_batch(const api::Submit& request, store::ManifestWriter& writ
     return job::batch_of(command);
 }
 
+job::Terms terms_of(const job::Batch& batch) {
+    // The reader only borrows it.
+    return job::terms_of(job::BatchReader({std::shared_ptr<void>(), &batch}).ad(0, 0));
+}
+
+// An earlier release may have accepted terms that this one would refuse.
+std::string person_of(const job::Batch& batch) {
+    try {
+        return terms_of(batch).person;
+    } catch (const Error&) {
+        return "";
+    }
+}
+
+bool waits(const job::Terms& terms) { return !terms.after.empty() || !terms.after_any.empty(); }
+
 Error broken_upload() {
     return {"the node does not have the inputs that were uploaded before", "submit again", "not_found"};
 }
@@ -73,6 +90,7 @@ struct Submissions::Draft {
     bool delivers = false;
     api::Submit::Reply reply;
     job::Description description;
+    job::Terms terms;
     store::NewFiles inputs;
     std::string encoded;  // the description
     Hash digest{};
@@ -155,13 +173,14 @@ void Submissions::submit(const Client& client, api::Submit request, const Then<a
     if (upload->writer.in_file()) throw broken_upload();
     const auto draft = std::make_shared<Draft>(Draft{client, std::move(request), then});
 
-    const auto check = [draft, upload] {
+    const auto check = [draft, upload, format = context_.view.roster().format] {
         job::Batch& batch = draft->description.batch;
         draft->delivers = draft->request.batch.has_value();
         batch = draft->delivers ? std::move(*draft->request.batch)
                                 : command_batch(draft->request, upload->writer);
         job::check_batch(batch);
-        draft->reply.warnings = job::check_support(batch);
+        draft->reply.warnings = job::check_support(batch, format);
+        draft->terms = terms_of(batch);
         draft->inputs = upload->writer.finish();
         return Done{};
     };
@@ -171,6 +190,8 @@ void Submissions::submit(const Client& client, api::Submit request, const Then<a
         describe(draft);
     });
     in_background(context_.environment, Threads::files, check, or_fail(then, [this, draft, numbered](Done) {
+                      if (waits(draft->terms))
+                          context_.view.roster().require_format(3, "waiting for other jobs");
                       reserve(draft->client, draft->request.key, draft->inputs.bytes, numbered);
                   }));
 }
@@ -222,6 +243,7 @@ void Submissions::describe(const DraftPtr& draft) {
         then(std::move(reply));
     };
     const auto work = [draft] {
+        if (draft->again) draft->terms.person = person_of(draft->description.batch);
         draft->description = job::describe(std::move(draft->description.batch), draft->reply.cluster,
                                            draft->client.caller.name);
         draft->encoded = encode(draft->description);
@@ -282,8 +304,10 @@ void Submissions::propose(const DraftPtr& draft, std::uint32_t part) {
                                draft->delivers,
                                draft->inputs.set,
                                draft->inputs.bytes,
-                               ledger_.seal(stage.batch, draft->digest, draft->client.user)};
-    context_.coordinator.ask(Propose{accept}, or_fail(failed, [draft](const Propose::Reply& accepted) {
+                               ledger_.seal(stage.batch, draft->digest, draft->client.user),
+                               draft->terms.person};
+    context_.coordinator.ask(Propose{accept, !draft->again && waits(draft->terms)},
+                             or_fail(failed, [draft](const Propose::Reply& accepted) {
                                  draft->reply.jobs = static_cast<job::Proc>(accepted.answer);
                                  if (!accepted.warning.empty())
                                      draft->reply.warnings.push_back(accepted.warning);

@@ -1,3 +1,4 @@
+#include "cli/progress.hpp"
 #include "cli/table.hpp"
 #include "tests/cli/desk.hpp"
 
@@ -36,6 +37,18 @@ TEST_CASE_METHOD(Desk, "wrong usage exits with 2 and names the cure") {
         {{"pool", "recover", "--yess"}, "did you mean --yes?"},
         {{"pool", "restore"}, "type `grid pool restore --help`"},
         {{"fetch", "--take", "7.1"}, "whole batch"},
+        {{"rm", "--everyone", "7"}, "goes with --all"},
+        {{"why"}, "ID is required"},
+        {{"retry", "--memory", "1G"}, "no batch or job is named"},
+        {{"edit", "7"}, "no change is given"},
+        {{"edit", "7", "request_disk=much"}, "request_disk: \"much\" is not a size"},
+        {{"edit", "7", "colour=3"}, "+colour=VALUE"},
+        {{"edit", "7", "+a-b=3"}, "cannot name an attribute"},
+        {{"edit", "7", "--time", "0"}, "no job can run in no time"},
+        {{"submit", "--after", "", "f"}, "--after: no id is given"},
+        {{"submit", "--after", "7,x", "f"}, "\"x\" is not a job id"},
+        {{"submit", "--max-running", "0", "f"}, "from 1 up"},
+        {{"run", "--priority", "high", "true"}, "\"high\" is not a whole number"},
     }));
     CAPTURE(row.words);
     const Outcome outcome = grid(row.words);
@@ -47,7 +60,7 @@ TEST_CASE_METHOD(Desk, "wrong usage exits with 2 and names the cure") {
 TEST_CASE_METHOD(Desk, "every command has help with an example") {
     for (const std::string& name : split_list(
              "up node down restart invite status config remove pool submit run jobs history wait logs fetch "
-             "rm hold release eval",
+             "rm hold release eval why watch retry edit usage",
              " ")) {
         const Outcome outcome = grid({name, "--help"});
         CHECK(outcome.status == 0);
@@ -137,14 +150,14 @@ TEST_CASE_METHOD(Desk, "jobs lists every page, and users' text stays text") {
                            LastRemoteHost = "n2"; RemoteWallClockTime = 3725.0; Cmd = "/bin/echo"; Args = "hi"])")},
                 "more"};
     });
-    CHECK_THAT(grid({"jobs"}).out,
+    CHECK_THAT(grid({"jobs", "--each"}).out,
                Catch::StartsWith("ID   OWNER  STATE  NODE  SUBMITTED  RUN TIME  COMMAND  NOTE\n"
                                  "7.1  ann    held   n2    -          1:02:05   echo hi  a\\nb\n0.0"));
     CHECK_THAT(grid({"jobs", "--json"}).out, Catch::EndsWith("},\n{\"Owner\":\"caf\uFFFD\"}\n]\n"));
     node->answer<api::Jobs>({});
     CHECK(grid({"jobs", "--json", "7", "8.1"}).out == "[]\n");
     CHECK(node->received<api::Jobs>().back().ids == Words{"7", "8.1"});
-    CHECK(grid({"jobs"}).out.empty());
+    CHECK(grid({"jobs", "8.1"}).out.empty());
 }
 
 TEST_CASE_METHOD(Desk, "history's limit counts across pages") {
@@ -165,13 +178,90 @@ TEST_CASE_METHOD(Desk, "an action fails if none of the named jobs changed") {
     CHECK(grid({"release", "--all"}).status == 0);
 }
 
+TEST_CASE_METHOD(Desk, "edit takes flags, attributes and a submit file's names") {
+    node->answer<api::Edit>({2, "job 7.0 will wait"});
+    node->answer<api::Batches>({{{.jobs = 5, .held = 1}}});
+    const Outcome outcome =
+        grid({"edit", "7", "request_memory=4G", "--after", "5", "RequestDisk=2 * DiskUsage", "--after", "6.1",
+              "+tag=\"x\"", "--time", "1.5h", "8.0", "--after-any", "none", "priority=-1"});
+    CHECK(outcome.out == "Changed 2 jobs; 3 could not be changed, having started or ended.\n");
+    CHECK_THAT(outcome.err, Contains("warning: job 7.0 will wait") && Contains("`grid release 7 8.0`"));
+    CHECK(node->received<api::Edit>().at(0).attributes == job::Attributes{{"RequestMemory", "4096"},
+                                                                          {"RequestDisk", "2 * DiskUsage"},
+                                                                          {"GridAfter", "\"5,6.1\""},
+                                                                          {"GridAfterAny", "\"\""},
+                                                                          {"tag", "\"x\""},
+                                                                          {"AllowedExecuteDuration", "5400"},
+                                                                          {"JobPrio", "-1"}});
+}
+
+TEST_CASE_METHOD(Desk, "one person's jobs are not removed by a pool that cannot tell people apart") {
+    const auto as_ada = [] { setenv("GRID_PERSON", "ada", 1); };
+    node->answer<api::Remove>({1});
+    node->answer<api::Status>({.format = 2});
+    CHECK_THAT(finish(start({"rm", "--all"}, as_ada)).err, Contains("--everyone"));
+    CHECK(node->received<api::Remove>().empty());
+    CHECK(finish(start({"rm", "--all", "--everyone"}, as_ada)).status == 0);
+}
+
+TEST_CASE_METHOD(Desk, "against an older release, batches are summed up and explained from their ads") {
+    const Error refusal =
+        GENERATE(Error("there is no op \"why\"", "use one of jobs"),
+                 Error("a peer sent a message that it does not know", "upgrade grid on every node"));
+    node->on<api::Batches>([&](const auto&) -> api::Batches::Reply { throw Error(refusal); });
+    node->on<api::Why>([&](const auto&) -> api::Why::Reply { throw Error(refusal); });
+    node->on<api::Jobs>([](const api::Jobs& request) -> api::JobPage {
+        const auto waiting =
+            ad_of(R"([ClusterId = 7; ProcId = 2; JobStatus = 1; WaitReason = "all are busy"])");
+        if (request.ids.empty() || request.ids[0] == "7.2") return {{waiting}};
+        return {{ad_of("[ClusterId = 7; ProcId = 0; JobStatus = 4; ExitCode = 3]"),
+                 ad_of("[ClusterId = 7; ProcId = 1; JobStatus = 4; ExitCode = 3]"), waiting}};
+    });
+    CHECK_THAT(grid({"jobs"}).out, Catch::EndsWith("3     -     2       -    1     -     all are busy\n"));
+    CHECK_THAT(grid({"why", "7"}).out,
+               Contains("2 jobs ended with exit 3: 7.0, 7.1") && Contains("all are busy"));
+    CHECK(grid({"why", "7.2"}).out == "Job 7.2 is waiting: all are busy\n");
+}
+
 TEST_CASE_METHOD(Desk, "output that cannot be written is an error") {
     const auto full_disk = [] { dup2(open_file("/dev/full", O_WRONLY).get(), STDOUT_FILENO); };
     CHECK(finish(start({"eval", "1"}, full_disk)).status == 1);
 }
 
+TEST_CASE("a table gives up its widest cells, its spare columns and its note's place to fit") {
+    const auto [columns, wanted] = GENERATE(table<std::size_t, std::string>({
+        {80,
+         "ID  WHEN        WHERE                     NOTE\n7   2030-01-01  /home/lab/ada/模型/sweep  all are "
+         "busy\n"},
+        {38, "ID  WHEN        WHERE\n7   2030-01-01  .../lab/ada/模型/sweep\n    all are busy\n"},
+        {14, "ID  WHERE\n7   .../sweep\n    all are...\n"},
+        {3, "ID\n7\n   \n"},
+    }));
+    cli::Table fitted({"ID", "WHEN", "WHERE", "NOTE"}, {"WHEN"}, cli::Screen{columns});
+    fitted.add({"7", "2030-01-01", "/home/lab/ada/模型/sweep", "all are busy"});
+    CHECK(fitted.take() == wanted);
+}
+
+TEST_CASE("the pace is taken from the work, not from the wait before it") {
+    cli::Pace pace;
+    CHECK(!pace.time_left(0s, 0, 1000));
+    CHECK(!pace.time_left(20s, 0, 1000));
+    CHECK(!pace.time_left(21s, 5, 995));
+    CHECK(pace.time_left(22s, 100, 900) == 18);
+    CHECK(cli::rough_duration(89) == "89s");
+    CHECK(cli::rough_duration(3590) == "1h");
+    CHECK(cli::rough_duration(12'000) == "3h 20m");
+    CHECK(cli::rough_duration(190'000) == "2d 5h");
+}
+
+TEST_CASE("control characters are shown in every encoding, and other text is left alone") {
+    CHECK(printable("a\x1b\x7f\xc2\x9b\x9b\xe2\x80\xae\xe2\x80\xac") == R"(a\x1b\x7f\u009b\x9b\u202e\u202c)");
+    CHECK(printable("\u00a0\u041b \u2014 caf\xe9") == "\u00a0\u041b \u2014 caf\xe9");
+    CHECK(cli::to_json(std::string("\x7f\xc2\x9b\u00a9")) == "\"\\u007f\\u009b\u00a9\"");
+}
+
 TEST_CASE("tables count characters, not bytes") {
-    cli::Table table({"AB", "C"});
+    cli::Table table({"AB", "C"}, {}, std::nullopt);
     CHECK(table.take().empty());
     table.add({"ééé", "x"});
     CHECK(table.take() == "AB   C\nééé  x\n");

@@ -70,6 +70,17 @@ TEST_CASE_METHOD(Desk, "logs --follow goes on into the next attempt, unless one 
     CHECK(grid({"logs", "--follow", "--attempt", "1", "7"}).out == "first\n");
 }
 
+TEST_CASE_METHOD(Desk, "logs --follow shows the end of an attempt that was over before it looked again") {
+    node->on<api::Logs>([](const api::Logs& request) {
+        static const Words texts{"first\n", "second\n", "third\n"};
+        static std::uint32_t latest = 1;
+        const std::uint32_t shown = request.attempt != 0 ? request.attempt : std::exchange(latest, 3);
+        return piece_of(texts.at(shown - 1), request, shown);
+    });
+    node->answer<api::Wait>({.succeeded = 1});
+    CHECK(grid({"logs", "--follow", "7"}).out == "first\nsecond\nthird\n");
+}
+
 struct RunDesk : Desk {
     RunDesk() {
         node->answer<api::Upload>({});
@@ -138,6 +149,12 @@ TEST_CASE_METHOD(RunDesk, "run says why its job is held, and removes it") {
     CHECK(outcome.status == 1);
     CHECK_THAT(outcome.err, Contains("no such program"));
     CHECK(removed());
+}
+
+TEST_CASE_METHOD(RunDesk, "run tells of a crash before what followed from it") {
+    ends_as("[JobStatus = 4; ExitCode = 3; ResultNote = \"it did not write a.csv\"]");
+    CHECK(grid({"run", "--", "true"}).err ==
+          "stderr\ngrid: job 7.0 exited with status 3\ngrid: warning: it did not write a.csv\n");
 }
 
 TEST_CASE_METHOD(RunDesk, "run says why its job waits") {

@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 #include <sysexits.h>
 
+#include "job/terms.hpp"
 #include "tests/cli/desk.hpp"
 
 namespace grid::test {
@@ -164,6 +165,65 @@ TEST_CASE_METHOD(SubmitDesk, "jobs that write the same file get one warning") {
     CHECK(outcome.status == 0);
     CHECK(std::ranges::count(outcome.err, '\n') == (file.empty() ? 0 : 1));
     if (!file.empty()) CHECK_THAT(outcome.err, Contains(home / file) && Contains("$(ProcId)"));
+}
+
+TEST_CASE_METHOD(SubmitDesk,
+                 "an argument that names a file here gets a warning, unless the job will find it") {
+    const auto [lines, says] = GENERATE(table<std::string, std::string>({
+        {"arguments = a.csv",
+         "a.csv is a file here, but is not sent with the job; add it to transfer_input_files\n"},
+        {"arguments = --from=data/b.csv", "call it b.csv"},
+        {"arguments = data", "data is a folder here"},
+        {"arguments = $ENV(PWD)/a.csv\ntransfer_input_files = a.csv", "is called a.csv in the job's folder"},
+        {"arguments = data/b.csv\ntransfer_input_files = data/b.csv", "is called b.csv"},
+        {"arguments = data/b.csv\ntransfer_input_files = data/", "is called b.csv"},
+        {"arguments = ./a.csv data/b.csv run.sh\ntransfer_input_files = a.csv, data", ""},
+        {"arguments = a.csv\ninput = a.csv", ""},
+        {"arguments = a.csv data\ntransfer_output_files = a.csv, data/b.csv", ""},
+        {"arguments = -o a.csv --out-dir=data", ""},
+        {"arguments = . .. / /tmp /etc/passwd /dev/null missing.csv", ""},
+        {"executable = /bin/sh\narguments = \"-c 'sort <a.csv|uniq'\"", "a.csv is a file here"},
+        {"executable = /bin/sh\narguments = \"-c 'date>a.csv; cat a.csv'\"", ""},
+    }));
+    write("a.csv", "");
+    write("data/b.csv", "");
+    write("job.sub", "executable = run.sh\n" + lines + "\nqueue 3\n");
+    const Outcome outcome =
+        finish(start({"submit", "job.sub"}, [&] { setenv("PWD", home.path().c_str(), 1); }));
+    CAPTURE(lines, outcome.err);
+    CHECK(outcome.status == 0);
+    CHECK(std::ranges::count(outcome.err, '\n') == (says.empty() ? 0 : 1));
+    CHECK_THAT(outcome.err, Contains(says));
+}
+
+TEST_CASE_METHOD(SubmitDesk, "a batch that sends none of its files gets a few warnings, not one for each") {
+    for (int i = 0; i < 10; ++i) write(fmt::format("{}.csv", i), "");
+    CHECK(std::ranges::count(submit("arguments = $(ProcId).csv\nqueue 1000").err, '\n') == 4);
+}
+
+TEST_CASE_METHOD(SubmitDesk, "flags and GRID_PERSON replace what the file says, in a pool that knows them") {
+    write("job.sub", "executable = run.sh\npriority = $(ProcId)\non_exit_remove = ExitCode == 7\nqueue 2\n");
+    const auto submit_as = [&](const char* person) {
+        return finish(start({"submit", "--priority", "9", "--retries", "2", "--after", "3,4.1",
+                             "--max-running", "5", "job.sub"},
+                            [=] { setenv("GRID_PERSON", person, 1); }));
+    };
+    node->answer<api::Status>({.format = 2});
+    CHECK_THAT(submit_as("ada").err, Contains("needs format 3"));
+    node->answer<api::Status>({.format = 3});
+    node->answer<api::Batches>({});
+    CHECK_THAT(submit_as("a/b").err, Contains("GRID_PERSON is \"a/b\""));
+    CHECK(node->received<api::Submit>().empty());
+
+    REQUIRE(submit_as("ada").status == 0);
+    const classad::Ad ad =
+        job::BatchReader(std::make_shared<job::Batch>(*node->received<api::Submit>().at(0).batch)).ad(7, 1);
+    const job::Terms terms = job::terms_of(ad);
+    CHECK(terms.person == "ada");
+    CHECK(terms.after == std::vector<job::Selector>{{3}, {4, 1}});
+    CHECK(terms.max_running == 5U);
+    CHECK(ad.find("JobPrio")->text() == "9");
+    CHECK_THAT(ad.find("OnExitRemove")->text(), Contains("JobMaxRetries") && Contains("ExitCode == 7"));
 }
 
 TEST_CASE_METHOD(SubmitDesk, "several batches are all reported and waited for") {

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+
+#include "node/api/wire.hpp"
+#include "node/environment.hpp"
+#include "node/service/client.hpp"
+
+namespace grid::node {
+
+// The API's requests, by name.
+class Ops {
+public:
+    // `handle(client, request, then)`. An Error that it throws is the reply.
+    template <class Request, class Handle>
+    void serve(Handle handle) {
+        using Reply = typename Request::Reply;
+        handlers_[Request::op] = [handle](const Client& client, Packed fields,
+                                          const Then<std::string>& then) {
+            Request request;
+            unpack(fields, request);
+            handle(
+                client, std::move(request),
+                Then<Reply>(or_fail(then, [then](const Reply& reply) { then(api::encode_reply(reply)); })));
+        };
+    }
+
+    // Throws Error.
+    void dispatch(const Client& client, Packed request, const Then<std::string>& then) const {
+        const auto op = request.find("op");
+        if (!op) codec::malformed("it has no \"op\"");
+        if (const auto found = handlers_.find(op->text()); found != handlers_.end())
+            return found->second(client, request, then);
+        std::vector<std::string> names;
+        for (const auto& handler : handlers_) names.emplace_back(handler.first);
+        throw Error{fmt::format("there is no op \"{}\"", printable(op->text().substr(0, 80))),
+                    "use one of " + join(names, ", ")};
+    }
+
+private:
+    std::map<std::string_view, std::function<void(const Client&, Packed, const Then<std::string>&)>>
+        handlers_;
+};
+
+// A request's field as a duration. Throws Error.
+Millis from_seconds(double seconds, std::string_view field);
+
+}  // namespace grid::node
