@@ -57,7 +57,8 @@ public:
         memory_ = open_file(cgroup_.path.memory + "/memory.stat", O_RDONLY);
         cpu_ = open_file(cgroup_.path.cpuacct + (v2_ ? "/cpu.stat" : "/cpuacct.stat"), O_RDONLY);
         before_ = read_times();
-        v2_ ? void(text_of(events_)) : lower_high_water();
+        if (v2_) text_of(events_);  // or the alarm would fire at once
+        if (!v2_) lower_high_water();
     }
 
     Reading read() override {
@@ -100,7 +101,8 @@ private:
                 microseconds(number_after("system_usec ", times))};
     }
 
-    void lower_high_water() const { write_at(high_water_, 0, "0", "a cgroup's peak"); }
+    // It fails only for lack of memory, and is then rightly high.
+    bool lower_high_water() const { return pwrite(high_water_.get(), "0", 1, 0) == 1; }
 
     const Cgroup& cgroup_;
     bool v2_;

@@ -31,8 +31,11 @@ int run_many(Node& node, int count, std::size_t at_once) {
     int succeeded = 0;
     std::deque<Launch> running;
     while (count > 0 || !running.empty()) {
-        for (; count > 0 && running.size() < at_once; --count)
-            node.client->start(running.emplace_back(node.command({"/bin/true"})));
+        for (; count > 0 && running.size() < at_once; --count) {
+            Launch& launch = running.emplace_back(node.command({"/bin/true"}));
+            launch.limits = {.memory_bytes = gib, .processes = 4096, .cpus = 1};
+            node.client->start(launch);
+        }
         node.client->flush();
         const Exit exit = node.await_exit(running.front().name);
         if (exit.failure.empty() && exit.code == 0 && exit.signal == 0) ++succeeded;
@@ -240,11 +243,14 @@ TEST_CASE("any folder that a job leaves can be removed", "[any-user]") {
 TEST_CASE("jobs per second, with their folders", "[.speed]") {
     if (!sandboxes_work()) return;
     constexpr int count = 2000;
+    const bool cgroups = GENERATE(false, true);
     for (const std::size_t at_once : {1, 8}) {
         Node node;
+        if (!node.limit_with(cgroups)) return;
         const Millis began = steady_now();
         CHECK(run_many(node, count, at_once) == count);
-        fmt::print("{} at once: {} jobs/s\n", at_once, count * 1000ms / (steady_now() - began));
+        fmt::print("{}, {} at once: {} jobs/s\n", node.limiting.method, at_once,
+                   count * 1000ms / (steady_now() - began));
     }
 }
 

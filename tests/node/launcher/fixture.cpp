@@ -73,6 +73,20 @@ void Node::connect() {
     client.emplace(folder + "/launcher", patience_);
 }
 
+bool Node::limit_with(bool cgroups) {
+    limiting = {};
+    client->configure(cgroups);
+    wait_until([&] { return read_events(), !limiting.method.empty(); });
+    if (!cgroups) return true;
+    // Where the answer is known, a wrong one must not pass for a reason to skip.
+    if (const char* expected = std::getenv("GRID_TEST_JOB_LIMITS")) {
+        CAPTURE(limiting.reason);
+        REQUIRE(limiting.method == expected);
+    }
+    if (limiting.method == "polling") WARN("skipped: " << limiting.reason);
+    return limiting.method != "polling";
+}
+
 Launch Node::command(std::vector<std::string> argv) {
     const std::string name = fmt::format("job-{}", ++jobs_);
     prepare_folder(folder + "/" + name, job_uid(), job_gid());
@@ -111,6 +125,8 @@ void Node::read_events() {
         if (const auto* start = std::get_if<Started>(&event)) started.insert(start->name);
         if (const auto* freeze = std::get_if<Frozen>(&event)) frozen.insert(freeze->name);
         if (const auto* thaw = std::get_if<Thawed>(&event)) thawed.insert(thaw->name);
+        if (const auto* measured = std::get_if<Measured>(&event)) usage[measured->name] = measured->usage;
+        if (const auto* way = std::get_if<Limiting>(&event)) limiting = *way;
     }
 }
 

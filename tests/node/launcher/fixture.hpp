@@ -47,6 +47,8 @@ public:
     ~Node();
 
     void connect();
+    // False, and says so, if cgroups are wanted and this process has none to use.
+    bool limit_with(bool cgroups);
     // With its folder made.
     Launch command(std::vector<std::string> argv);
     Launch shell(const std::string& script) { return command({"sh", "-c", script}); }
@@ -64,6 +66,8 @@ public:
     std::string folder;  // the node's own
     std::optional<Client> client;
     std::set<std::string> started, frozen, thawed;
+    std::map<std::string, Usage> usage;
+    Limiting limiting;
 
 private:
     Patience patience_;
