@@ -88,7 +88,7 @@ void BackupReader::hold_pins(const Then<Recovery::Begun>& then) {
         if (!result) tally->result = result;
         if (--tally->left == 0) or_fail(then, [&](Done) { self->begin_epoch(then); })(tally->result);
     };
-    for (auto& [pin, set] : pins_) {
+    for (auto& [pin, set, spare] : pins_) {
         set.holders = {tools_.context.self};
         tools_.keeper.keep(pin, set, held);
     }
