@@ -19,9 +19,10 @@ using Entries = std::vector<std::pair<std::uint64_t, store::Proc>>;
 Entries expected_entries(const std::vector<History::Happening>& history) {
     Entries entries;
     for (const auto& [event, attempt] : history) {
-        if (event.kind == EventKind::requeued && attempt->started_at == 0ms) continue;
+        const EventKind kind = event.revives() ? EventKind::submitted : event.kind;
+        if (kind == EventKind::requeued && attempt->started_at == 0ms) continue;
         for (store::Proc proc = event.first; proc < event.end; ++proc)
-            entries.emplace_back(code_of(event.kind), proc);
+            entries.emplace_back(code_of(kind), proc);
     }
     return entries;
 }
@@ -78,6 +79,7 @@ void Delivery::check_files() const {
         if (!happening.has_result()) continue;
         const store::AttemptId id = happening.event.attempt_id();
         expected[submission.stdout_path(id.job.proc)] = submission.program.printed(id);
+        if (happening.attempt->outcomes.front().limit == store::Limit::memory) continue;
         for (auto& [name, content] : submission.program.written(id)) {
             const std::string path = submission.folder() + '/' + name;
             const bool taken = first_to_return.try_emplace(name, id.job).first->second != id.job;
@@ -90,13 +92,21 @@ void Delivery::check_files() const {
         world.require(expected.contains(path) || forgetful, "{} was left behind", path);
 }
 
-std::map<store::Proc, EventKind> Delivery::check_ends() const {
-    std::map<store::Proc, EventKind> ends;
+std::map<store::Proc, Delivery::End> Delivery::check_ends() const {
+    std::map<store::Proc, End> ends;
     for (const auto& [code, proc] : written_entries(*this)) {
+        if (code == code_of(EventKind::submitted) && ends.contains(proc)) {
+            End& end = ends.at(proc);
+            world.require(++end.retries <= history.revivals(submission.key, proc),
+                          "the user log tells of a retry of job {}.{} too often", batch, proc);
+            end.stands = false;
+        }
         for (const EventKind kind : {EventKind::finished, EventKind::removed}) {
             if (code != code_of(kind)) continue;
-            world.require(ends.try_emplace(proc, kind).second,
+            End& end = ends[proc];
+            world.require(!std::exchange(end.stands, true),
                           "the user log tells twice of the end of job {}.{}", batch, proc);
+            end.kind = kind;
         }
     }
     return ends;

@@ -20,9 +20,14 @@ struct Delivery {
     // Once it counts as delivered: the folder has each job's last result, and nothing else.
     void check_files() const;
 
+    struct End {
+        store::EventKind kind{};  // finished or removed
+        bool stands = false;      // no retry follows it
+        std::size_t retries = 0;
+    };
     // Through a recovery there is no one history to compare with. At any time: the user log tells of no job's
-    // end twice. Returns the ends that it tells of: finished or removed.
-    std::map<store::Proc, store::EventKind> check_ends() const;
+    // end twice, unless a retry lies between. Returns the last ends that it tells of.
+    std::map<store::Proc, End> check_ends() const;
     // The attempt whose output is at a job's stdout path, which must be one whose result the log has.
     std::optional<store::AttemptId> check_stdout(store::Proc proc) const;
     // The files that the attempt wrote are there.

@@ -45,14 +45,19 @@ void History::begin(Era& era, const store::Table& state) {
     for (const std::string& key : store::keys_of(state, store::key(StateKey::batch))) {
         const store::BatchId id = store::key_number(key, 0);
         const store::BatchRecord& record = era.batches[id] = *queue.batch(id);
+        queue.each_in_outbox(id, record.delivered, [&](const store::Event& event) {
+            if (event.revives()) add_revival(queue, event);
+            return true;
+        });
         for (store::JobId each{id, 0}; each.proc < record.count; ++each.proc) {
             const store::Job job = queue.job(each);
             const bool completed = job.state == store::JobState::completed;
             if (completed || job.state == store::JobState::removed) era.ended_jobs.insert(each);
+            if (completed && !job.attempt->succeeded()) era.failed_jobs.insert(each);
             for (auto attempt = job.attempt; attempt;
                  attempt = queue.attempt_before({each, attempt->number})) {
-                if (!attempt->outcomes.empty())
-                    add_result(queue, each, *attempt, completed && attempt->number == job.attempt->number);
+                if (!attempt->outcomes.empty() && attempt->event != 0)
+                    add_result(queue, each, *attempt, attempt->reason.empty());
             }
         }
     }
@@ -74,6 +79,7 @@ void History::advance(Era& era, const store::Table& state, const std::set<store:
         }
         if (is_latest(era)) pins.update(queue, id);
     }
+    if (on_change && is_latest(era)) std::ranges::for_each(touched, on_change);
 }
 
 void History::learn(Era& era, const store::Queue& queue, const store::Event& event) {
@@ -84,15 +90,16 @@ void History::learn(Era& era, const store::Queue& queue, const store::Event& eve
     era.last_event = event.number;
     const Happening& happening = happenings_[event.batch].emplace_back(Happening{event, queue.attempt(id)});
 
-    for (store::JobId job = id.job; job.proc < event.end; ++job.proc) {
-        world_.require(!era.ended_jobs.contains(job), "job {} has an event after its end", job.text());
-        if (event.kind == EventKind::finished || event.kind == EventKind::removed) era.ended_jobs.insert(job);
-    }
+    follow_jobs(era, happening);
+    if (event.revives()) add_revival(queue, event);
     world_.require(event.attempt == 0 || !era.ended_attempts.contains(id), "{} has an event after its end",
                    Program::label(id));
     if (event.ends_attempt()) era.ended_attempts.insert(id);
-    // Only a recovery can leave a job without its inputs.
+    // Only a recovery or a late retry can leave a job without its inputs.
+    const store::HoldCode code = event.reason.code;
     world_.require(event.kind != EventKind::held || event.attempt == 0 || eras_.size() > 1 ||
+                       code == store::HoldCode::out_of_resources ||
+                       (code == store::HoldCode::input && may_lack_inputs(event.batch)) ||
                        event.reason.text.find("pretend") != std::string::npos,
                    "job {} is held: {}", id.job.text(), event.reason.text);
     if (happening.has_result())
@@ -101,7 +108,43 @@ void History::learn(Era& era, const store::Queue& queue, const store::Event& eve
     if (!is_latest(era)) return;
     if (event.kind == EventKind::submitted)
         pins.add(store::submission_pin(event.batch), queue.inputs(event.batch), 0);
+    if (event.revives()) protect_inputs_again(queue, event.batch);
     if (happening.has_result()) pins.add(id, happening.attempt->outcomes.front().files, event.number);
+}
+
+void History::follow_jobs(Era& era, const Happening& happening) {
+    const store::Event& event = happening.event;
+    for (store::JobId job{event.batch, event.first}; job.proc < event.end; ++job.proc) {
+        if (event.revives()) {
+            world_.require(era.failed_jobs.erase(job) == 1, "job {} is retried, but had not failed",
+                           job.text());
+            era.ended_jobs.erase(job);
+            era.retried[job].reset();
+        }
+        world_.require(!era.ended_jobs.contains(job), "job {} has an event after its end", job.text());
+        if (event.kind == EventKind::finished || event.kind == EventKind::removed) era.ended_jobs.insert(job);
+        if (event.kind != EventKind::finished) continue;
+        if (!happening.attempt->succeeded()) era.failed_jobs.insert(job);
+        if (era.retried.contains(job)) era.retried[job] = event.attempt_id();
+    }
+}
+
+void History::add_revival(const store::Queue& queue, const store::Event& event) {
+    world_.fault("log", "RETRIES A JOB");
+    for (store::Proc proc = event.first; proc < event.end; ++proc)
+        revivals_[{queue.batch(event.batch)->key, proc}].emplace(event.number, event.time);
+}
+
+void History::protect_inputs_again(const store::Queue& queue, store::BatchId batch) {
+    const store::PinId pin = store::submission_pin(batch);
+    if (pins.has(pin)) return;
+    if (eras_.size() > 1 || pins.spares_may_be_gone()) return void(unprotected_.insert(batch));
+    pins.add(pin, queue.inputs(batch), 0);
+}
+
+std::optional<store::AttemptId> History::result_of_retry(store::JobId job) const {
+    const auto& retried = eras_.rbegin()->second.retried;
+    return retried.contains(job) ? retried.at(job) : std::nullopt;
 }
 
 void History::add_result(const store::Queue& queue, store::JobId job, const store::Attempt& attempt,

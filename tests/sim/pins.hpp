@@ -19,6 +19,7 @@ public:
     void add(store::PinId id, const store::FileSet& files, store::EventNumber event);
     // The log has just changed this batch.
     void update(const store::Queue& queue, store::BatchId batch);
+    bool has(store::PinId id) const { return pins_.contains(id); }
     void clear() { pins_.clear(); }
 
     // Each blob has a sound, flushed copy on some machine.
@@ -32,6 +33,11 @@ public:
     // Some of its files were destroyed, so the log may be wrong about what it holds.
     void harmed(NodeId machine) { harmed_.insert(machine); }
     bool any_harmed() const { return !harmed_.empty(); }
+    // What is kept after its delivery is not mended, and gives way on a full disk.
+    bool spares_may_be_gone() const {
+        return !harmed_.empty() || world_.faults.contains("IS LOW ON DISK") ||
+               world_.faults.contains("FILLS ITS DISK");
+    }
 
 private:
     struct Pin {

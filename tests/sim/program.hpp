@@ -21,24 +21,29 @@ struct Program {
     std::size_t stdout_bytes = 20;
     std::size_t outputs = 0;
     std::size_t output_bytes = 20;
-    bool collides = false;  // every job of the batch gives its outputs the same names
-    bool stumbles = false;  // some first attempts cannot start or leave out an output, and so are held
-    bool fenced = false;    // it must never run on two machines at once
+    bool collides = false;      // every job of the batch gives its outputs the same names
+    bool stumbles = false;      // some first attempts cannot start or leave out an output, and so are held
+    bool fenced = false;        // it must never run on two machines at once
+    bool flaky = false;         // the jobs that fail do so only in two attempts of three
+    std::int64_t needs_mb = 0;  // with less memory it is killed
 
     std::vector<std::string> argv() const {
-        return split_list(fmt::format("/bin/pretend {} {} {} {} {} {:d} {:d} {:d}", run_time.count(), inputs,
-                                      stdout_bytes, outputs, output_bytes, collides, stumbles, fenced),
-                          " ");
+        return split_list(
+            fmt::format("/bin/pretend {} {} {} {} {} {:d} {:d} {:d} {:d} {}", run_time.count(), inputs,
+                        stdout_bytes, outputs, output_bytes, collides, stumbles, fenced, flaky, needs_mb),
+            " ");
     }
 
     static Program from(const std::vector<std::string>& argv) {
         const auto number = [&](std::size_t index) { return std::stoul(argv.at(index)); };
-        return {Millis(number(1)), number(2),      number(3),      number(4),
-                number(5),         number(6) != 0, number(7) != 0, number(8) != 0};
+        return {Millis(number(1)), number(2),      number(3),      number(4),      number(5),
+                number(6) != 0,    number(7) != 0, number(8) != 0, number(9) != 0, std::stol(argv.at(10))};
     }
 
     static std::string label(store::AttemptId id) { return fmt::format("{}#{}", id.job.text(), id.number); }
-    static int exit_code(store::JobId job) { return job.proc % 5 == 4 ? 1 : 0; }
+    int exit_code(store::AttemptId id) const {
+        return id.job.proc % 5 == 4 && !(flaky && id.number % 3 == 0) ? 1 : 0;
+    }
     bool cannot_start(store::AttemptId id) const {
         return stumbles && id.number == 1 && id.job.proc % 3 == 1;
     }

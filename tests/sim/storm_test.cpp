@@ -25,7 +25,7 @@ void weather_storm(World& world) {
     pool.network.weather = random_weather(world);
     for (const auto& machine : pool.machines) scatter(world, 1, storm_time, [&machine] { machine->start(); });
     scatter(world, 8, storm_time, [&] { users.submit_something(); });
-    scatter(world, 60, storm_time, [&] { users.meddle(); });
+    scatter(world, 70, storm_time, [&] { users.meddle(); });
     scatter(world, world.one_of({3, 10, 25}), storm_time, [&] { faults.strike(); });
     scatter(world, world.one_of({0, 5, 15}), storm_time, [&] { faults.pounce(); });
     scatter(world, world.one_of({0, 3, 8}), storm_time, [&] { losses.strike(); });
@@ -51,7 +51,7 @@ TEST_CASE("pools weather storms") {
     if (std::getenv("GRID_SIM_SEED") != nullptr || std::getenv("GRID_SIM_COUNT") != nullptr) return;
     // These wait for a moment when they are fair, which must not be so rare that they are never tried.
     for (const char* kind : {"IS WIPED", "LOSES FLUSHED WRITES", "HAS A DAMAGED DATABASE",
-                             "HAS CORRUPT BLOBS", "CHANGES ADDRESS", "THAWS"}) {
+                             "HAS CORRUPT BLOBS", "CHANGES ADDRESS", "THAWS", "RETRIES A JOB"}) {
         CAPTURE(kind);
         CHECK(faults[kind] >= 10);
     }

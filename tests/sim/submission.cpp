@@ -1,6 +1,7 @@
 #include "tests/sim/submission.hpp"
 
 #include "job/program.hpp"
+#include "job/terms.hpp"
 #include "tests/sim/memory_folders.hpp"
 
 namespace grid::sim {
@@ -53,9 +54,14 @@ Submission random_submission(World& world) {
                     .output_bytes = world.one_of({inline_size, blob_size}),
                     .collides = world.chance(40),
                     .stumbles = world.chance(20),
-                    .fenced = world.chance(25)};
+                    .fenced = world.chance(25),
+                    .flaky = world.chance(50),
+                    .needs_mb = world.one_of({0, 0, 0, 0, 300, 900})};
     wish.attributes["RequestCpus"] = world.one_of({"1", "1", "2"});
     wish.attributes["RequestMemory"] = world.one_of({"100", "100", "5000"});
+
+    if (world.chance(25)) wish.attributes["JobMaxRetries"] = world.one_of({"1", "2"});
+    if (world.chance(15)) wish.attributes[job::attribute::max_running] = world.one_of({"1", "3"});
 
     // Costly traits are rare, so that a seed stays quick.
     switch (world.below(60)) {

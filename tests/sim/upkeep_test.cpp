@@ -13,15 +13,15 @@ Submission held_with_inputs() {
         .delivers = false, .program{.inputs = 1}, .input_bytes = 10 * kib, .attributes{{"JobStatus", "5"}}};
 }
 
-// Events are bounded by their number, and answers by theirs.
+// Events are bounded by their number, answers by theirs, and use by its age.
 std::size_t rows_of_batches(Machine& machine) {
     using store::StateKey;
-    return std::ranges::count_if(store::keys_of(machine.node().replica().state(), ""),
-                                 [](const std::string& key) {
-                                     const auto kind = static_cast<StateKey>(key.front());
-                                     return std::islower(key.front()) != 0 && kind != StateKey::event &&
-                                            kind != StateKey::answer && kind != StateKey::answer_order;
-                                 });
+    return std::ranges::count_if(
+        store::keys_of(machine.node().replica().state(), ""), [](const std::string& key) {
+            const auto kind = static_cast<StateKey>(key.front());
+            return std::islower(key.front()) != 0 && kind != StateKey::event && kind != StateKey::answer &&
+                   kind != StateKey::answer_order && kind != StateKey::use;
+        });
 }
 
 }  // namespace
@@ -113,6 +113,7 @@ TEST_CASE("an owner over the quota can submit again once earlier inputs are let 
     Pool& pool = story.pool;
     pool.call(pool[0], api::Config{{{"quota", "1M"}}});
     Submission submission = held_with_inputs();
+    submission.delivers = true;
     submission.input_bytes = 700 * kib;
     const auto first = story.submit(pool[1], submission);
     submission.key = "second";
@@ -134,6 +135,47 @@ TEST_CASE("jobs wait while undelivered results fill their owner's quota") {
     pool[1].folders().full = false;
     CHECK(story.wait(pool[1], batch).succeeded == 8);
     CHECK(story.queue().usage("ann") == 0);
+}
+
+TEST_CASE("failed jobs are retried days after their delivery, with inputs that are mended again") {
+    Story story({1, 1, 1, 1, 1});
+    Pool& pool = story.pool;
+    const Submission submission{.count = 5, .program{.inputs = 1, .outputs = 1}, .input_bytes = 10 * kib};
+    const auto batch = story.submit(pool[4], submission);
+    const api::Retry retry{{{std::to_string(batch)}}};
+    REQUIRE(story.wait(pool[4], batch).failed == 1);
+    CHECK(story.queue().usage("ann") == 0);
+    const auto let_pass = [&](Millis time) {
+        for (const auto& machine : pool.machines) machine->skip_wall_clock(time);
+        story.world.run_for(3min);
+    };
+
+    let_pass(6 * 24h);
+    Machine& other_holder = pool.machine(story.queue().inputs(batch).holders.back());
+    pool.history.pins.harmed(other_holder.id());
+    other_holder.wipe();
+    other_holder.start();
+    pool.await([&] { return pool.unsettled(); });
+    api::Retry too_large = retry;
+    too_large.attributes["RequestCpus"] = "64";
+    CHECK(pool.call(pool[1], too_large).changed == 1);
+    pool.history.pins.add(store::submission_pin(batch), story.queue().inputs(batch), 0);
+    pool.await([&] { return pool.history.pins.fewest_copies() == 2 ? "" : "the inputs have one copy"; });
+
+    CHECK(pool.call(pool[1], api::Edit{{retry.ids, {{"RequestCpus", "1"}}}}).changed == 1);
+    CHECK(story.wait(pool[4], batch).failed == 1);
+    CHECK(story.queue().latest({batch, 4})->ordinal == 2);
+    CHECK(story.delivery(submission, batch, pool[4]).check_user_log());
+    story.delivery(submission, batch, pool[4]).check_files();
+
+    let_pass(store::Queue::inputs_kept_for + 25h);
+    CHECK_THROWS_WITH(pool.call(pool[1], retry), Catch::Contains("no longer has the inputs"));
+    for (const auto& machine : pool.machines) {
+        for (const node::LocalKey kind :
+             {node::LocalKey::submission, node::LocalKey::journal, node::LocalKey::ended})
+            CHECK(store::keys_of(machine->database(), store::key(kind)).empty());
+        CHECK(store::keys_of(machine->database(), store::key(node::LocalKey::hold, batch, 0, 0)).empty());
+    }
 }
 
 TEST_CASE("the state and the disks shrink back once ended batches are older than the history") {

@@ -1,5 +1,7 @@
 #include "tests/sim/users.hpp"
 
+#include "job/terms.hpp"
+
 namespace grid::sim {
 
 using node::or_fail;
@@ -8,6 +10,7 @@ using store::EventKind;
 Users::Users(Pool& pool, Epochs epochs) : pool_(pool), world_(pool.world), epochs_(epochs) {
     for (const auto& machine : pool.machines)
         machine->folders().after_step = std::bind_front(&Users::on_step, this, std::ref(*machine));
+    if (epochs == Epochs::one) pool.history.on_change = std::bind_front(&Users::check_terms, this);
 }
 
 Delivery Users::delivery_of(const Batch& batch) {
@@ -38,12 +41,38 @@ void Users::check_new_stdout(Batch& batch, store::Proc proc) {
     const auto id = delivery_of(batch).check_stdout(proc);
     if (!id) return;
     const bool is_final = pool_.history.results(batch.submission.key, proc).at(*id).is_final;
-    if (is_final) batch.last_words.try_emplace(proc, *id);
-    const auto last = batch.last_words.find(proc);
-    // A group of results that is delivered again puts an earlier attempt's in place on its way.
-    if (last == batch.last_words.end() || (!is_final && *id < last->second)) return;
-    world_.require(last->second == *id, "the result of {} was delivered over that of {}", Program::label(*id),
-                   Program::label(last->second));
+    std::vector<store::AttemptId>& finals = batch.finals[proc];
+    if (!finals.empty()) {
+        // A group of results that is delivered again puts an earlier attempt's in place on its way.
+        if (*id == finals.back() || (!is_final && *id < finals.back())) return;
+        world_.require(finals.size() <= pool_.history.revivals(batch.submission.key, proc) &&
+                           std::ranges::count(finals, *id) == 0,
+                       "the result of {} was delivered over that of {}", Program::label(*id),
+                       Program::label(finals.back()));
+    }
+    if (is_final) finals.push_back(*id);
+}
+
+void Users::check_terms(store::BatchId id) {
+    const store::BatchRecord* const record = pool_.history.record(id);
+    if (record == nullptr || record->active == 0) return;
+    const auto batch =
+        std::ranges::find(batches_, record->key, [](const Batch& each) { return each.submission.key; });
+    if (batch == batches_.end()) return;
+    const job::Terms terms = job::terms_of(job::to_ad(batch->submission.attributes));
+    world_.require(record->active <= terms.max_running.value_or(record->count),
+                   "batch {} runs more jobs than its cap", id);
+    if (batch->freed) return;
+    for (const job::Selector& other : terms.after) {
+        const store::BatchRecord& awaited = *pool_.history.record(other.batch);
+        world_.require(awaited.succeeded == awaited.count, "batch {} runs before batch {} has succeeded", id,
+                       other.batch);
+    }
+    for (const job::Selector& other : terms.after_any) {
+        const store::BatchRecord& awaited = *pool_.history.record(other.batch);
+        world_.require(awaited.finished() || awaited.retries > 0, "batch {} runs before batch {} has ended",
+                       id, other.batch);
+    }
 }
 
 void Users::excuse(const Error& error) {
@@ -63,6 +92,10 @@ void Users::submit(Submission submission, Machine& home) {
 
 void Users::submit_something() {
     Submission submission = random_submission(world_);
+    if (!batches_.empty() && batches_.back().id != 0 && world_.chance(25)) {
+        submission.attributes[world_.one_of({job::attribute::after, job::attribute::after_any})] =
+            classad::quote(std::to_string(batches_.back().id));
+    }
     submit(std::move(submission), pool_.any());
 }
 
@@ -100,6 +133,8 @@ void Users::meddle() {
     const auto shrug = [this](const auto& reply) {
         if (!reply) excuse(reply.error());
     };
+    if (world_.chance(20))
+        return change(batch, machine, world_.chance(25) ? job.text() : std::to_string(batch.id));
     switch (world_.below(epochs_ == Epochs::one ? 12 : 5)) {
         case 0: return machine.ask(api::Hold{some}, shrug);
         case 1: return machine.ask(api::Release{{.all = true}}, shrug);
@@ -114,9 +149,52 @@ void Users::meddle() {
     }
 }
 
+void Users::change(Batch& batch, Machine& machine, const std::string& id) {
+    api::JobChange change{{id}};
+    if (world_.chance(50)) change.attributes["RequestMemory"] = world_.one_of({"100", "1000", "3000"});
+    if (world_.chance(25)) change.attributes["RequestCpus"] = world_.one_of({"1", "2"});
+    if (!change.attributes.empty() && world_.chance(50))
+        return machine.ask(api::Edit{change},
+                           or_fail(std::bind_front(&Users::excuse, this), [](const api::Edit::Reply&) {}));
+    ++retries_under_way_;
+    machine.ask(api::Retry{change}, [this, &batch](const Result<api::Retry::Reply>& reply) {
+        --retries_under_way_;
+        batch.awaited = false;
+        if (!reply) excuse(reply.error());
+    });
+}
+
+// Does what the reasons of its holds tell its owner to.
+void Users::mend_holds(Batch& batch) {
+    const std::vector<std::string> ids{std::to_string(batch.id)};
+    const auto shrug = [](const auto& /*reply*/) {};
+    std::set<store::HoldCode> codes;
+    for (const History::Happening& each : pool_.history.of(batch.id)) codes.insert(each.event.reason.code);
+    if (codes.contains(store::HoldCode::input) && pool_.history.may_lack_inputs(batch.id)) {
+        batch.removal_asked = true;
+        return pool_.any().ask(api::Remove{{ids}}, shrug);
+    }
+    if (batch.submission.program.needs_mb > 0)
+        pool_.any().ask(api::Edit{{ids, {{"RequestMemory", "1000"}}}}, shrug);
+    // An earlier epoch may have held it unseen.
+    if (!codes.contains(store::HoldCode::dependency) && epochs_ == Epochs::one) return;
+    batch.freed = true;
+    pool_.any().ask(
+        api::Edit{{ids, {{job::attribute::after, "undefined"}, {job::attribute::after_any, "undefined"}}}},
+        shrug);
+}
+
+// A retry may have come after the answer, or before it but unknown to a deposed coordinator.
+bool Users::is_outdated(const Batch& batch, const api::Wait::Reply& reply) {
+    const store::BatchRecord* const record = pool_.history.record(batch.id);
+    if (record == nullptr || record->retries == 0) return false;
+    return !record->finished() || record->delivered != record->announced || reply.failed != record->failed;
+}
+
 void Users::wait(Batch& batch, Machine& machine) {
     const auto answered = [this, &batch, &machine](const api::Wait::Reply& reply) {
-        if (reply.held > 0) return;
+        if (reply.held > 0 && seeing_through_) mend_holds(batch);
+        if (reply.held > 0 || is_outdated(batch, reply)) return;
         world_.require(reply.succeeded + reply.failed + reply.removed == batch.submission.count,
                        "the wait for batch {} ended before its jobs", batch.id);
 
@@ -128,8 +206,10 @@ void Users::wait(Batch& batch, Machine& machine) {
 }
 
 void Users::check_outcome(Batch& batch, Machine& machine, const api::Wait::Reply& reply) {
-    world_.require(reply.succeeded + reply.failed == pool_.history.count(batch.id, EventKind::finished),
-                   "the wait for batch {} ended with the wrong counts", batch.id);
+    const std::uint64_t retries = pool_.history.record(batch.id)->retries;
+    world_.require(
+        reply.succeeded + reply.failed + retries == pool_.history.count(batch.id, EventKind::finished),
+        "the wait for batch {} ended with the wrong counts", batch.id);
     world_.require(reply.removed == 0 || batch.removal_asked, "nobody removed jobs of batch {}", batch.id);
     if (&machine != &batch.home) return;
     batch.awaited = true;
@@ -142,13 +222,22 @@ void Users::check_outcome(Batch& batch, Machine& machine, const api::Wait::Reply
 void Users::check_outcome_of_epochs(Batch& batch) {
     const Delivery delivery = delivery_of(batch);
     const std::string& key = batch.submission.key;
+    const store::BatchRecord* const record = pool_.history.record(batch.id);
     const auto ends = delivery.check_ends();
     world_.require(ends.size() == batch.submission.count, "the user log of batch {} lacks the ends of jobs",
                    batch.id);
-    for (const auto& [proc, kind] : ends) {
-        if (kind != EventKind::finished) continue;
+    for (const auto& [proc, end] : ends) {
+        const auto retried = record == nullptr || !record->abandoned.empty()
+                                 ? std::nullopt
+                                 : pool_.history.result_of_retry({batch.id, proc});
+        world_.require(end.stands || !retried, "the user log lacks the end of the retry of job {}.{}",
+                       batch.id, proc);
+        // A recovery may undo a retry that the home has heard of.
+        if (end.kind != EventKind::finished || !end.stands) continue;
         const auto id = delivery.check_stdout(proc);
         if (pool_.history.lost_files(key, proc)) continue;
+        world_.require(!retried || id == retried, "the result of the retry of job {}.{} was not delivered",
+                       batch.id, proc);
         world_.require(id && pool_.history.results(key, proc).at(*id).is_final,
                        "job {}.{} has ended without its output", batch.id, proc);
         if (id) delivery.check_outputs(*id);
@@ -161,8 +250,9 @@ void Users::read_stdout(Batch& batch, store::JobId job, api::Logs request) {
         if (reply.data.empty()) return;
         const auto& history = pool_.history.of(job.batch);
         const auto start = std::ranges::find_if(history, [&](const History::Happening& each) {
-            return each.event.kind == EventKind::started && each.event.first == job.proc &&
-                   each.attempt->ordinal == reply.attempt;
+            // The log may never have heard that an attempt which was stopped had started.
+            return each.attempt && each.event.first == job.proc && each.attempt->ordinal == reply.attempt &&
+                   each.attempt->phase != store::Phase::returned;
         });
         const std::string all =
             start == history.end() ? "" : batch.submission.program.printed(start->event.attempt_id());
@@ -174,15 +264,13 @@ void Users::read_stdout(Batch& batch, store::JobId job, api::Logs request) {
         request.attempt = reply.attempt;
         if (!reply.end) read_stdout(batch, job, request);
     };
-    // Output that was delivered is kept only as a courtesy.
+    // Output that was delivered, or is no result, is kept only as a courtesy.
     const auto failed = [this, job](const Error& error) {
         const bool delivered = std::ranges::any_of(pool_.history.of(job.batch), [&](const auto& each) {
-            return each.has_result() && each.event.first == job.proc &&
-                   each.event.number <= pool_.history.record(job.batch)->delivered;
+            return each.event.ends_attempt() && each.event.first == job.proc &&
+                   (!each.has_result() || each.event.number <= pool_.history.record(job.batch)->delivered);
         });
-        const bool gave_way =
-            world_.faults.contains("IS LOW ON DISK") || world_.faults.contains("FILLS ITS DISK");
-        if (error.code != node::files_lost || !delivered || !(gave_way || pool_.history.pins.any_harmed()))
+        if (error.code != node::files_lost || !delivered || !pool_.history.pins.spares_may_be_gone())
             excuse(error);
     };
     pool_.any().ask(request, or_fail(failed, answered));
@@ -199,12 +287,17 @@ std::vector<History::Happening> Users::unread_results(const Batch& batch) {
 }
 
 void Users::see_through() {
+    seeing_through_ = true;
+    pool_.await([&] { return retries_under_way_ == 0 ? "" : "a retry has no answer"; });
     for (Batch& batch : batches_) batch.awaited = false, batch.read_whole.clear();
     const auto is_open = [&](const Batch& batch) {
         // A new epoch may lack a batch for good, unless it has a home to submit it again.
         const bool may_be_lost =
             epochs_ == Epochs::several && (!batch.submission.delivers || batch.home.scrapped());
-        return !may_be_lost && (!batch.awaited || !unread_results(batch).empty());
+        const store::BatchRecord* const record = pool_.history.record(batch.id);
+        const bool revived =
+            record != nullptr && record->retries > 0 && !record->finished() && record->abandoned.empty();
+        return !may_be_lost && (!batch.awaited || revived || !unread_results(batch).empty());
     };
     Millis next_try{};
     const Millis patience_ends = world_.now() + 19min;
@@ -240,14 +333,12 @@ void Users::note_wait_reasons() {
 }
 
 void Users::look_after(Batch& batch) {
-    if (epochs_ == Epochs::several) {
-        // If its home has delivered it all, the new epoch may lack it, or hold it for want of its inputs.
-        const store::BatchRecord* const record = pool_.history.record(batch.id);
-        if ((record == nullptr || !record->abandoned.empty()) &&
-            delivery_of(batch).check_ends().size() == batch.submission.count)
-            return check_outcome_of_epochs(batch);
-    }
-    if (!batch.awaited) return wait(batch, batch.home);
+    const store::BatchRecord* const record = pool_.history.record(batch.id);
+    // If its home has delivered it all, the new epoch may lack it, or hold it for want of its inputs.
+    if (epochs_ == Epochs::several && (record == nullptr || !record->abandoned.empty()) &&
+        delivery_of(batch).check_ends().size() == batch.submission.count)
+        return check_outcome_of_epochs(batch);
+    if (!batch.awaited || (record != nullptr && !record->finished())) return wait(batch, batch.home);
     for (const auto& [event, attempt] : unread_results(batch)) {
         const store::JobId job = event.attempt_id().job;
         read_stdout(batch, job, {.id = job.text(), .attempt = attempt->ordinal});

@@ -12,11 +12,12 @@ public:
     enum class Epochs : std::uint8_t { one, several };
 
     explicit Users(Pool& pool, Epochs epochs = Epochs::one);
+    ~Users() { pool_.history.on_change = {}; }
 
     // Tries again until it is accepted.
     void submit(Submission submission, Machine& home);
     void submit_something();
-    // Holds, releases, removes, waits for, lists, reads or submits again one of the batches.
+    // Holds, releases, removes, edits, retries, waits for, lists, reads or submits again one of the batches.
     void meddle();
 
     // Releases what is held, and runs the world until every batch has ended and is where it should be: in its
@@ -31,12 +32,17 @@ private:
         store::BatchId id = 0;     // once it is accepted
         bool removal_asked = false;
         bool awaited = false;
-        std::map<store::Proc, store::AttemptId> last_words;  // the final results that were delivered
+        bool freed = false;  // its owner has asked that it wait for no other
+        std::map<store::Proc, std::vector<store::AttemptId>> finals;  // the final results that were delivered
         std::set<store::AttemptId> read_whole;
     };
 
     void send(Batch& batch);
     void accepted(Batch& batch, const api::Submit::Reply& reply);
+    void change(Batch& batch, Machine& machine, const std::string& id);
+    void check_terms(store::BatchId id);
+    void mend_holds(Batch& batch);
+    bool is_outdated(const Batch& batch, const api::Wait::Reply& reply);
     void wait(Batch& batch, Machine& machine);
     void check_outcome(Batch& batch, Machine& machine, const api::Wait::Reply& reply);
     void check_outcome_of_epochs(Batch& batch);
@@ -56,6 +62,8 @@ private:
     World& world_;
     Epochs epochs_;
     std::list<Batch> batches_;
+    std::size_t retries_under_way_ = 0;
+    bool seeing_through_ = false;
 };
 
 }  // namespace grid::sim
