@@ -72,8 +72,9 @@ def test_limits_begin_once_an_earlier_launcher_has_no_jobs(pool):
     sh = node.shell()
     earlier = sh.submit_script(gate.wait)
     sh.await_status(earlier, RUNNING)
+    node.kill()
     node.binary = pool.binary
-    node.admin.grid("restart")
+    node.restart()
     assert job_limits(pool, node) == "none"
     sh.finish(sh.submit_script("true"))
 

@@ -134,6 +134,16 @@ TEST_CASE("a job cannot keep more processes than its limit", "[limits][cgroups][
     }
 }
 
+TEST_CASE("the kernel would kill a job before its init", "[limits][any-user]") {
+    if (!sandboxes_work()) return;
+    Node node;
+    const std::string own = read_file("/proc/self/oom_score_adj", kib);
+    const std::string script = fmt::format(
+        "until [ $(cat /proc/1/oom_score_adj) = {} ]; do sleep 0.01; done; cat /proc/self/oom_score_adj",
+        trim(own));
+    CHECK(node.run(node.shell(script)).out == "1000\n");
+}
+
 TEST_CASE("a job's disk is all that it writes", "[limits][any-user]") {
     if (!sandboxes_work()) return;
     struct Row {
