@@ -125,6 +125,10 @@ void Backlog::applied(const store::Entry& entry, const store::Applied& applied) 
     obstacles_.applied(entry, applied);
 }
 
+std::vector<store::Enforce> Backlog::decide() {
+    return context_.view.roster().format >= 3 ? dependencies_.decide() : std::vector<store::Enforce>{};
+}
+
 void Backlog::review_dependants() {
     for (const BatchId id : dependencies_.take_changed()) obstacles_.review(id);
 }

@@ -29,7 +29,7 @@ public:
     void applied(const store::Entry& entry, const store::Applied& applied);
     void on_peer(NodeId node) { obstacles_.on_peer(node); }
     void tick();
-    std::vector<store::Enforce> decide() { return dependencies_.decide(); }
+    std::vector<store::Enforce> decide();
 
     // The job does not start before then, while its last attempt may still have processes.
     void let_cool(store::JobId job, Millis until) { withhold(job, {until, true}); }

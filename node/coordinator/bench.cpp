@@ -148,6 +148,7 @@ void Bench::succeeded(store::JobId job, NodeId node, Millis now) {
         blame(job.batch, batch, suspect);
         review_pauses(job.batch, batch, suspect, now);
     }
+    if (pausing_.contains(job.batch)) review_pauses(job.batch, batch, no_node, now);
     open_trial(job.batch, batch);
 }
 

@@ -55,7 +55,8 @@ void Dependencies::check(BatchId id, const job::Terms& terms) const {
         throw Error{
             fmt::format("batch {} cannot wait for {}: that would make a cycle, since {}", id, need.id.text(),
                         some_of(std::move(cycle), " waits for ")),
-            fmt::format("first type `grid edit {} --after none`, or name something else", need.id.batch)};
+            fmt::format("name something else, or first change what batch {0} waits for, with `grid edit {0}`",
+                        need.id.batch)};
     }
 }
 
@@ -182,8 +183,8 @@ void Dependencies::review(BatchId id) {
         const Progress& progress = watched_.at(need.id).progress;
         const char* goal = need.success ? "succeed" : "end";
         if (const std::string why = in_vain(need, progress); !why.empty()) {
-            broken = fmt::format("it waits for {} to {}, but {} `grid edit {} --after none` to run it anyway",
-                                 name_of(need.id), goal, why, id);
+            broken = fmt::format("it waits for {} to {}, but {} `grid edit {} {} none` to run it anyway",
+                                 name_of(need.id), goal, why, id, need.success ? "--after" : "--after-any");
             break;
         }
         if (!progress.known || progress.ended) continue;
@@ -194,10 +195,10 @@ void Dependencies::review(BatchId id) {
     const std::string obstacle = is_broken         ? broken
                                  : pending.empty() ? ""
                                                    : "waiting for " + some_of(std::move(pending), " and ");
-    if (std::exchange(gate.obstacle, obstacle) != obstacle) changed_.insert(id);
-    if (std::exchange(gate.broken, is_broken) == is_broken) return;
-    to_enforce_[id] = 0;
-    refresh(id, 0, job::max_batch_jobs);
+    if (std::exchange(gate.obstacle, obstacle) == obstacle) return;
+    changed_.insert(id);
+    if (gate.broken || is_broken) to_enforce_[id] = 0;
+    if (std::exchange(gate.broken, is_broken) != is_broken) refresh(id, 0, job::max_batch_jobs);
 }
 
 std::string Dependencies::obstacle(BatchId id) const {
@@ -219,10 +220,11 @@ std::vector<store::Enforce> Dependencies::decide() {
                                   span.first,
                                   span.end,
                                   {gate->second.obstacle, store::HoldCode::dependency}});
-            } else if (!broken && span.state == JobState::held &&
-                       span.reason.code == store::HoldCode::dependency) {
+            } else if (span.state == JobState::held && span.reason.code == store::HoldCode::dependency &&
+                       (!broken || span.reason.text != gate->second.obstacle)) {
+                // If only the reason is another, the next decision holds them for that.
                 orders.push_back(
-                    {store::Verb::release, id, span.first, span.end, {"it no longer waits in vain"}});
+                    {store::Verb::release, id, span.first, span.end, {"what it waits for has changed"}});
             }
             from = span.end;
         }

@@ -191,7 +191,11 @@ job::Attributes Referee::steer_away(JobId job, NodeId node) {
     for (const NodeId other : other_machines(job, node)) left.insert(roster.name_of(other));
     if (left.empty()) return {};
     std::vector<std::string> unwanted = avoided_by(job), names;
-    for (const NodeId suspect : bench_.suspects(job.batch)) add_once(unwanted, roster.name_of(suspect));
+    // If its batch fails on most machines, all its retries would crowd onto the rest.
+    if (const std::vector<NodeId> suspects = bench_.suspects(job.batch);
+        2 * suspects.size() <= left.size() + 1) {
+        for (const NodeId suspect : suspects) add_once(unwanted, roster.name_of(suspect));
+    }
     std::erase(unwanted, roster.name_of(node));
     for (const std::string& name : unwanted) {
         if (left.size() == 1 && left.contains(name)) continue;
