@@ -31,8 +31,8 @@ def _pids_where(matches):
 
 
 def running(program):
-    """The processes whose executable is this very path."""
-    return _pids_where(lambda entry: os.readlink(entry / "exe") == str(program))
+    """The processes whose executable is, or was, at this very path."""
+    return _pids_where(lambda entry: os.readlink(entry / "exe").removesuffix(" (deleted)") == str(program))
 
 
 def mentioning(word):

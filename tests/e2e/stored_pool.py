@@ -1,4 +1,5 @@
-"""A small pool on disk, which every later release must open. To store one for a new format, as root:
+"""A small pool on disk and its backup, which every later release must open. To store them for a new format,
+as root:
 
     /usr/bin/python3 tests/e2e/stored_pool.py build/grid
 
@@ -19,11 +20,13 @@ from pathlib import Path
 
 import api
 from pool import ALICE, Pool, Shell
+from processes import eventually
 
 FOLDER = Path(__file__).resolve().parents[1] / "stored"
 NODES = {"ash": "north", "birch": "south", "cedar": "west"}
 HOME = "birch"
 SETTINGS = {"lease": "45s", "admins": "carol,dave"}
+SETTINGS_OF_FORMAT_3 = {"max_gpus": "1", "weight.lab/ada": "2.5", "half_life": "3d", "notify": "true"}
 # Too long to ride in the log, so it makes blobs.
 DATA = random.Random(1).randbytes(3000).hex()
 API_REQUEST = {"key": "stored", "command": ["/bin/cat", "data", "data"], "files": {"data": DATA.encode()}}
@@ -62,6 +65,20 @@ def fill(pool):
     desk.grid(f"wait {submit('failed', script='echo broken >&2; exit 3')}", status=1)
     desk.grid(f"hold --reason 'not yet' {submit('held', 'requirements = Late')}")
     desk.grid(f"rm --reason 'bad idea' {submit('removed', 'requirements = Late')}")
+    if admin.json("status").get("format", 1) >= 3:
+        for key, value in SETTINGS_OF_FORMAT_3.items():
+            admin.grid(f"config set {key} {value}")
+        second_time_lucky = "echo $GRID_ATTEMPT; cat data; [ $GRID_ATTEMPT = 2 ]"
+        desk.finish(submit("rerun", "max_retries = 1", '+GridPerson = "ada"', script=second_time_lucky))
+        desk.grid(f"wait {submit('retried', script=second_time_lucky)}", status=1)
+        desk.grid(f"retry {batches['retried']}.0 --memory 300M")
+        desk.grid(f"wait {batches['retried']}", status=1)
+        desk.grid(f"edit {submit('edited', 'hold = true')} --memory 321M --max-running 1")
+        stopped = submit("stopped", script="cat data; sleep 600")
+        eventually(lambda: desk.grid(f"logs {stopped}.0", status=None).stdout == DATA, "the job's output")
+        desk.grid(f"rm {stopped}")
+        eventually(lambda: not any(any((node.folder / "state/attempts").iterdir()) for node in pool.nodes),
+                   "the logs to be kept")
     # A start moves the database's write-ahead log into a table file, so the archive has both.
     for node in pool.nodes:
         node.admin.grid("down")
@@ -131,11 +148,16 @@ def main():
         with closing(Pool(Path(shutil.copy(sys.argv[1], scratch)), isolated=True)) as pool:
             desk, batches = fill(pool)
             description = describe(pool, batches)
+            admin = pool.nodes[0].admin
+            admin.grid("pool backup backup")
             for node in pool.others(desk.node):
                 node.admin.grid("down --now")
-            path = FOLDER / f"format-{description['format']}.tar.xz"
-            path.write_bytes(pack(pool, desk, description))
-    print(path)
+            for suffix, content in {"tar.xz": pack(pool, desk, description),
+                                    "backup": (admin.folder / "backup").read_bytes()}.items():
+                path = FOLDER / f"format-{description['format']}.{suffix}"
+                if not path.exists():
+                    path.write_bytes(content)
+                    print(path)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from processes import eventually
 from stored_pool import DATA
 
 ARCHIVES = sorted(stored_pool.FOLDER.glob("*.tar.xz"))
+BACKUPS = sorted(stored_pool.FOLDER.glob("*.backup"))
 DAY_S = 24 * 3600
 every_archive = pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
 
@@ -63,8 +64,22 @@ def check_that_the_queue_goes_on(pool, desk, batches):
     return check_results(desk, "waiting", batches["waiting"])
 
 
+def check_what_format_3_brought(desk, batches):
+    assert [desk.grid(f"logs --attempt {n} {batches['rerun']}.1").stdout for n in (1, 2)] == [
+        f"{n}\n{DATA}" for n in (1, 2)]
+    assert desk.grid(f"logs {batches['stopped']}.0").stdout == DATA
+    with api.connect(desk.node) as client:
+        assert [row["attempts"] for row in client.ask("usage")["rows"] if row.get("person") == "ada"] == [4]
+    desk.grid(f"retry {batches['retried']}")
+    desk.finish(batches["retried"])
+    assert desk.read("retried.1.out") == f"2\n{DATA}"
+    desk.grid(f"release {batches['edited']}")
+    assert [ad["RequestMemory"] for ad in check_results(desk, "edited", batches["edited"])] == [321, 321]
+
+
 def test_the_newest_format_has_a_stored_pool(newest):
     assert [path.name for path in ARCHIVES] == [f"format-{level + 1}.tar.xz" for level in range(newest[1])]
+    assert [path.name for path in BACKUPS] == [f"format-{level}.backup" for level in range(2, newest[1] + 1)]
 
 
 @pytest.mark.root
@@ -82,7 +97,7 @@ def test_a_stored_pool_opens_whole(pool, archive, newest):
                 then.pop(name, None)
             assert now.items() >= then.items()
     assert {ad["ClusterId"] for ad in admin.json("history --all-users")} == {
-        batch for kind, batch in batches.items() if kind not in ("held", "waiting")}
+        batch for kind, batch in batches.items() if kind not in ("held", "waiting", "edited")}
 
     assert admin.grid(f"logs {batches['finished']}.1").stdout == DATA
     assert admin.grid(f"logs --stderr {batches['failed']}.0").stdout == "broken\n"
@@ -93,7 +108,25 @@ def test_a_stored_pool_opens_whole(pool, archive, newest):
     check_results(desk, "finished", batches["finished"])
     check_results(desk, "undelivered", batches["undelivered"])
     check_that_the_queue_goes_on(pool, desk, batches)
+    if stored["format"] >= 3:
+        check_what_format_3_brought(desk, batches)
+    else:
+        desk.refused(f"retry {batches['failed']}", "no longer has the inputs", "submit")
     assert desk.submit_script("true") > max(batches.values())
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("backup", BACKUPS, ids=lambda path: path.name)
+def test_a_stored_backup_is_restored(pool, backup, newest):
+    home = pool.new_node(stored_pool.HOME)
+    desk = stored_pool.Desk(home)
+    home.admin.write("backup", backup.read_bytes())
+    home.admin.grid("pool restore --yes --attr Late=true backup")
+    assert home.admin.json("status")["format"] == newest[1]
+    assert home.admin.json("config").items() >= stored_pool.SETTINGS.items()
+    owed = {f"{kind}.{proc}.out" for kind in ("undelivered", "waiting") for proc in range(2)}
+    eventually(lambda: owed <= desk.files(), "the results that were owed")
+    assert {desk.read(name) for name in owed} == {DATA}
 
 
 @pytest.mark.root
@@ -111,10 +144,9 @@ def test_work_that_is_owed_outlasts_ten_years_in_a_cupboard(pool, archive):
 def test_nodes_are_upgraded_one_at_a_time_under_running_jobs(pool, newest):
     if "GRID_OLD_BINARY" not in os.environ:
         pytest.skip("needs an earlier release's program, named by GRID_OLD_BINARY")
-    old_binary = pool.install(os.environ["GRID_OLD_BINARY"])
     for name in ("ash", "birch", "cedar", "elm"):
         node = pool.new_node(name)
-        node.binary = old_binary
+        node.binary = pool.install(os.environ["GRID_OLD_BINARY"])
         node.admin.grid(f"up {node.place} --set cpus=8" + (f" --join {pool.invite()}" if pool.nodes else ""))
         pool.nodes.append(node)
     pool.settle()
@@ -125,19 +157,29 @@ def test_nodes_are_upgraded_one_at_a_time_under_running_jobs(pool, newest):
     for batch in long_jobs:
         eventually(lambda: sh.grid(f"logs {batch}").stdout == "begun\n", "the job to begin")
 
+    # Its first job fails under the old release, and its second keeps it from ending.
+    mixed = pool.nodes[2].shell()
+    straddling = mixed.submit_script(f"[ $1 = 0 ] || {gate.wait}\ntest -e {gate.path}",
+                                     "arguments = $(ProcId)", "log = log", count=2)
+    mixed.grid(f"wait {straddling}.0", status=1)
+
     # The coordinator goes first, so that each release gets to coordinate the other.
     first = pool.coordinator()
+    wanted = {node.name: old_release for node in pool.nodes}
     for node in [first, *pool.others(first)]:
         if node is not first and old_format < newest[1]:
             assert first.admin.json("status")["format"] == old_format
             if old_format == 1:
                 first.admin.refused(f"remove {node.name}", "upgrade")
                 first.admin.refused("config set quota 1G", "quota")
+            for line in ("config set max_gpus 1", f"retry {straddling}", f"edit {straddling} --priority 1"):
+                first.admin.refused(line, "needs format 3", "upgrade")
         traffic = pool.others(node)[-1].shell()
         batch = experiment.submit(traffic)
-        node.binary = pool.binary
+        node.binary.unlink()
+        os.link(pool.binary, node.binary)
         node.admin.grid("restart")
-        wanted = {each.name: newest[0] if each.binary == pool.binary else old_release for each in pool.nodes}
+        wanted[node.name] = newest[0]
         eventually(lambda: {name: row["version"] for name, row in pool.status(first).items()} == wanted,
                    f"the versions {wanted}")
         assert {ad["NumJobStarts"] for ad in experiment.check(traffic, batch)} == {1}
@@ -148,3 +190,6 @@ def test_nodes_are_upgraded_one_at_a_time_under_running_jobs(pool, newest):
     gate.open()
     assert [ad["NumJobStarts"] for ad in sh.finish(" ".join(map(str, long_jobs)))] == [1] * 4
     assert [sh.read(node.name) for node in pool.nodes] == ["1\n"] * 4
+    mixed.grid(f"retry {straddling}")
+    assert [ad["NumJobStarts"] for ad in mixed.finish(straddling)] == [2, 1]
+    assert mixed.log_events("log")[0] == ["000", "001", "005"] * 2
