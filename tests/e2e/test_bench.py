@@ -23,7 +23,7 @@ def starts(ads):
 def test_a_black_hole_is_benched_eats_no_job_and_returns(trio):
     sh, gate = trio["good1"].shell(), trio.gate()
     batch = sh.submit_script(f"{FAILS_ON_BAD}; {gate.wait}", count=30)
-    eventually(lambda: "benched for this batch" in sh.grid(f"why {batch}.29").stdout, "the batch to be kept from it")
+    eventually(lambda: "benched for this batch" in sh.grid(f"why {batch}.29").stdout, "a pause")
     assert 3 <= sum(ad["JobStatus"] == COMPLETED for ad in sh.json(f"jobs {batch}")) <= 8
 
     sh.grid("config set lease 4s")
