@@ -98,6 +98,12 @@ std::string Keeper::HoldCopy::key() const {
 void Keeper::hold(const HoldCopy& copy, Then<Done> then) {
     const std::string key = copy.key();
     auto& waiters = coming_[key];
+    // The work under way may be asking peers in vain for files that this caller has brought.
+    if (!waiters.empty() && copy.set.holders == std::vector{context_.self}) {
+        then = [this, copy, next = then](const Result<Done>& result) {
+            result ? next(result) : hold(copy, next);
+        };
+    }
     waiters.push_back(std::move(then));
     if (waiters.size() > 1) return;
 

@@ -96,6 +96,13 @@ void Transfer::fetch_absent(const std::vector<store::Blob>& blobs, const std::ve
     }
     if (wish->missing == 0) return then(std::move(wish->blobs));
     wish->then = std::move(then);
+    // Those that came first may be damaged during the wait for the rest, so all are checked again.
+    if (blobs.size() > 1) {
+        wish->then = or_fail(wish->then, [this, blobs, holders, then = wish->then](store::Blobs arrived) {
+            fetch(blobs, holders,
+                  [then, kept = std::move(arrived)](Result<store::Blobs> all) { then(std::move(all)); });
+        });
+    }
     pump();
 }
 

@@ -157,6 +157,18 @@ def test_a_removed_node_ends_its_jobs_stops_and_is_told_how_to_return(pool):
     sh.finish(batch)
 
 
+def test_a_node_that_knows_none_of_the_present_members_returns_with_a_token(pool):
+    first, sleeper = pool.grow_to(2).nodes
+    key = (sleeper.folder / "state/node.key").read_bytes()
+    sleeper.admin.grid("down")
+    heir, *_ = [pool.add(name) for name in ("heir", "second", "third")]
+    eventually(lambda: heir.admin.json("status")["spare_voters"] == 1, "three voters")
+    first.admin.grid("down")
+    heir.admin.grid(f"remove {first.name}")
+    sleeper.admin.grid("up --join " + heir.admin.grid("invite").stdout)
+    assert runs_a_job(sleeper, heir.shell()) and (sleeper.folder / "state/node.key").read_bytes() == key
+
+
 def test_a_node_that_a_restored_pool_does_not_list_joins_with_its_folder(pool):
     first = pool.add("first")
     first.admin.grid("pool backup saved")

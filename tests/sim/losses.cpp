@@ -42,6 +42,7 @@ bool Losses::strike(Kind kind, Machine& victim, Machine& coordinator) {
         return false;
     if (kind == Kind::corruption) return corrupt(victim);
     if (!log_can_spare(victim, coordinator)) return false;
+    if (kind == Kind::wipe && is_only_contact(victim, coordinator)) return false;
     pool_.history.pins.harmed(victim.id());
     if (world_.chance(30)) {
         coordinator.crash();
@@ -89,6 +90,18 @@ bool Losses::is_whole(Machine& machine) {
     if (machine.lapses() == 0) return true;
     return machine.up() && !machine.node().replica().in_doubt() && !machine.database().flushing() &&
            machine.node().replica().applied() == pool_.history.applied();
+}
+
+// A node that has missed every later join trusts no other key, and would need a new invitation.
+bool Losses::is_only_contact(const Machine& victim, Machine& coordinator) {
+    const auto& members = coordinator.node().view().roster().members;
+    return std::ranges::any_of(pool_.machines, [&](const auto& one) {
+        const store::Roster* const known = one->roster();
+        if (known == nullptr || one.get() == &victim || one.get() == &coordinator) return false;
+        return std::ranges::none_of(known->members, [&](const auto& member) {
+            return member.first != one->id() && member.first != victim.id() && members.contains(member.first);
+        });
+    });
 }
 
 // Nodes that all change their keys or addresses unseen cannot find each other again.

@@ -22,6 +22,7 @@ private:
     bool corrupt(Machine& victim);
     bool log_can_spare(Machine& victim, Machine& coordinator);
     bool is_whole(Machine& machine);
+    bool is_only_contact(const Machine& victim, Machine& coordinator);
     bool all_know_each_other();
 
     Pool& pool_;

@@ -108,6 +108,35 @@ TEST_CASE("a corrupt copy that nobody reads is found and replaced within days") 
     pool.await([&] { return pool.history.pins.fewest_copies() == 2 ? "" : "it is not repaired"; });
 }
 
+TEST_CASE("an input that is damaged while the others arrive never reaches the job") {
+    std::vector<Hardware> hardware{0, 0, 0, 1};
+    hardware.back().desktop = true;  // so that it holds no copy
+    Story story(hardware);
+    Pool& pool = story.pool;
+    constexpr std::size_t size = 5 * kib;
+    const auto batch = story.submit(pool[0], {.program{.inputs = 100}, .input_bytes = size});
+    BlobDisk& disk = pool[3].blob_disk();
+    const auto is_whole = [](const auto& entry) { return entry.second.data.size() == size; };
+    pool.await([&] { return std::ranges::any_of(disk.files, is_whole) ? "" : "no input has arrived"; });
+    for (const std::size_t peer : {0, 1, 2}) pool.network.cut(pool[peer].id(), pool[3].id(), 1s);
+    story.world.run_for(500ms);
+    REQUIRE(pool.history.count(batch, EventKind::started) == 0);
+    disk.corrupt(std::ranges::find_if(disk.files, is_whole)->second);
+    CHECK(story.wait(pool[0], batch).succeeded == 1);
+}
+
+TEST_CASE("a repeated submit does not fail with a repair of its inputs that cannot succeed") {
+    Story story({1, 1, 1, 1, 1});
+    Pool& pool = story.pool;
+    Machine& home = pool[4];
+    const auto batch = story.submit(home, held_with_inputs());
+    pool.machine(story.queue().inputs(batch).holders.back()).crash();
+    pool.history.pins.harmed(home.id());
+    for (auto& file : home.blob_disk().files) home.blob_disk().corrupt(file.second);
+    story.world.run_for(GENERATE(range(1, 12)) * 1s);
+    CHECK(story.submit(home, held_with_inputs()) == batch);
+}
+
 TEST_CASE("an owner over the quota can submit again once earlier inputs are let go") {
     Story story({1, 1, 1});
     Pool& pool = story.pool;
