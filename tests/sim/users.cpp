@@ -104,7 +104,10 @@ void Users::send(Batch& batch) {
     if (batch.home.scrapped()) return;
     const auto failed = [this, &batch](const Error& error) {
         excuse(error);
-        if (batch.id == 0) world_.after(world_.between(100ms, 3s), [this, &batch] { send(batch); });
+        // A recovery has lost the batch that it was to wait for.
+        batch.refused = epochs_ == Epochs::several && error.message.starts_with("cannot wait for");
+        if (batch.id == 0 && !batch.refused)
+            world_.after(world_.between(100ms, 3s), [this, &batch] { send(batch); });
     };
     const auto answered =
         or_fail(failed, [this, &batch](const api::Submit::Reply& reply) { accepted(batch, reply); });
@@ -165,7 +168,7 @@ void Users::change(Batch& batch, Machine& machine, const std::string& id) {
 }
 
 // Does what the reasons of its holds tell its owner to.
-void Users::mend_holds(Batch& batch) {
+void Users::mend_holds(Batch& batch, bool some_are_held) {
     const std::vector<std::string> ids{std::to_string(batch.id)};
     const auto shrug = [](const auto& /*reply*/) {};
     std::set<store::HoldCode> codes;
@@ -174,10 +177,13 @@ void Users::mend_holds(Batch& batch) {
         batch.removal_asked = true;
         return pool_.any().ask(api::Remove{{ids}}, shrug);
     }
-    if (batch.submission.program.needs_mb > 0)
-        pool_.any().ask(api::Edit{{ids, {{"RequestMemory", "1000"}}}}, shrug);
     // An earlier epoch may have held it unseen.
-    if (!codes.contains(store::HoldCode::dependency) && epochs_ == Epochs::one) return;
+    const auto was_held = [&](store::HoldCode code) {
+        return codes.contains(code) || (some_are_held && epochs_ == Epochs::several);
+    };
+    if (was_held(store::HoldCode::out_of_resources))
+        pool_.any().ask(api::Edit{{ids, {{"RequestMemory", "1000"}}}}, shrug);
+    if (!was_held(store::HoldCode::dependency)) return;
     batch.freed = true;
     pool_.any().ask(
         api::Edit{{ids, {{job::attribute::after, "undefined"}, {job::attribute::after_any, "undefined"}}}},
@@ -193,7 +199,6 @@ bool Users::is_outdated(const Batch& batch, const api::Wait::Reply& reply) {
 
 void Users::wait(Batch& batch, Machine& machine) {
     const auto answered = [this, &batch, &machine](const api::Wait::Reply& reply) {
-        if (reply.held > 0 && seeing_through_) mend_holds(batch);
         if (reply.held > 0 || is_outdated(batch, reply)) return;
         world_.require(reply.succeeded + reply.failed + reply.removed == batch.submission.count,
                        "the wait for batch {} ended before its jobs", batch.id);
@@ -287,13 +292,12 @@ std::vector<History::Happening> Users::unread_results(const Batch& batch) {
 }
 
 void Users::see_through() {
-    seeing_through_ = true;
     pool_.await([&] { return retries_under_way_ == 0 ? "" : "a retry has no answer"; });
     for (Batch& batch : batches_) batch.awaited = false, batch.read_whole.clear();
     const auto is_open = [&](const Batch& batch) {
         // A new epoch may lack a batch for good, unless it has a home to submit it again.
-        const bool may_be_lost =
-            epochs_ == Epochs::several && (!batch.submission.delivers || batch.home.scrapped());
+        const bool may_be_lost = epochs_ == Epochs::several &&
+                                 (!batch.submission.delivers || batch.home.scrapped() || batch.refused);
         const store::BatchRecord* const record = pool_.history.record(batch.id);
         const bool revived =
             record != nullptr && record->retries > 0 && !record->finished() && record->abandoned.empty();
@@ -338,7 +342,9 @@ void Users::look_after(Batch& batch) {
     if (epochs_ == Epochs::several && (record == nullptr || !record->abandoned.empty()) &&
         delivery_of(batch).check_ends().size() == batch.submission.count)
         return check_outcome_of_epochs(batch);
-    if (!batch.awaited || (record != nullptr && !record->finished())) return wait(batch, batch.home);
+    const bool unfinished = record != nullptr && !record->finished();
+    if (unfinished) mend_holds(batch, record->held > 0);
+    if (!batch.awaited || unfinished) return wait(batch, batch.home);
     for (const auto& [event, attempt] : unread_results(batch)) {
         const store::JobId job = event.attempt_id().job;
         read_stdout(batch, job, {.id = job.text(), .attempt = attempt->ordinal});

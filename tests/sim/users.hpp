@@ -30,6 +30,7 @@ private:
         Machine& home;
         std::uint64_t lapses = 0;  // of its home, when it was first sent
         store::BatchId id = 0;     // once it is accepted
+        bool refused = false;
         bool removal_asked = false;
         bool awaited = false;
         bool freed = false;  // its owner has asked that it wait for no other
@@ -41,7 +42,7 @@ private:
     void accepted(Batch& batch, const api::Submit::Reply& reply);
     void change(Batch& batch, Machine& machine, const std::string& id);
     void check_terms(store::BatchId id);
-    void mend_holds(Batch& batch);
+    void mend_holds(Batch& batch, bool some_are_held);
     bool is_outdated(const Batch& batch, const api::Wait::Reply& reply);
     void wait(Batch& batch, Machine& machine);
     void check_outcome(Batch& batch, Machine& machine, const api::Wait::Reply& reply);
@@ -63,7 +64,6 @@ private:
     Epochs epochs_;
     std::list<Batch> batches_;
     std::size_t retries_under_way_ = 0;
-    bool seeing_through_ = false;
 };
 
 }  // namespace grid::sim
