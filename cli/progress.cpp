@@ -133,6 +133,11 @@ std::string outlook_text(const api::BatchSummary& batch) {
     return batch.reason;
 }
 
+std::string is_waiting(const std::string& reason) {
+    if (reason.starts_with("waiting ") || reason.starts_with("starting ")) return "is " + reason;
+    return reason.empty() ? "is waiting" : "is waiting: " + reason;
+}
+
 std::string bar_text(double fraction, std::size_t width) {
     const std::size_t inside = std::max<std::size_t>(width, 3) - 2;
     const auto filled =

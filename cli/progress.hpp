@@ -32,6 +32,8 @@ std::string rough_duration(double seconds);
 std::string counts_text(const api::BatchSummary& batch);
 // Why it is held or waits, or how long it has left.
 std::string outlook_text(const api::BatchSummary& batch);
+// "is waiting: no machine is up", or "is waiting for room".
+std::string is_waiting(const std::string& reason);
 // "[#####-----]", of that many columns.
 std::string bar_text(double fraction, std::size_t width);
 

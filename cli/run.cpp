@@ -80,7 +80,7 @@ void explain_waiting(api::Client& client, const std::string& id) {
             if (status_of(ad) != JobStatus::idle) continue;
             const std::int64_t delay = number_in(ad, "EstimatedStartDate") - std::time(nullptr);
             say(fmt::format(
-                "job {} is waiting{}{}{}", id, reason.empty() ? "" : ": ", reason,
+                "job {} {}{}", id, is_waiting(reason),
                 delay > 0 ? "; it should start in about " + rough_duration(static_cast<double>(delay)) : ""));
         }
     } catch (const Error&) {

@@ -170,13 +170,18 @@ Lines show_state(const api::Why::Reply& reply) {
         reply.attempts.empty() ? api::Attempt{.node = node_text(ad)} : reply.attempts.back();
     switch (status_of(ad)) {
         case JobStatus::idle: {
-            paragraph(fmt::format("Job {} is waiting: {}", id, note_text(ad)), "", Colour::bold);
+            paragraph(fmt::format("Job {} {}", id, is_waiting(note_text(ad))), "", Colour::bold);
             if (!reply.prospects) return {};
             show_prospects(*reply.prospects);
             const auto& hurdles = reply.prospects->hurdles;
-            if (hurdles.empty() || hurdles.back().leaves > 0) return {};
-            return {fmt::format("grid edit {} --cpus N | --memory SIZE | --gpus N | --requirements EXPR", id),
-                    "grid rm " + id};
+            const auto fatal = std::ranges::find(hurdles, 0U, &api::Hurdle::leaves);
+            // A machine's state passes, and a job's request does not.
+            if (fatal == hurdles.end() || fatal->what.starts_with("is ") || fatal->what.starts_with("has "))
+                return {};
+            const bool is_request = fatal->what.starts_with("request_");
+            const std::string setting =
+                is_request ? fatal->what.substr(0, fatal->what.find(' ')) + "=LESS" : "--requirements EXPR";
+            return {fmt::format("grid edit {} {}", id, setting), "grid rm " + id};
         }
         case JobStatus::held: return show_trouble(ad, reply.attempts);
         case JobStatus::removed:
@@ -261,7 +266,7 @@ void show_batch(const api::Why::Reply& reply) {
     }
     if (!reply.prospects) return;
     print("\n");
-    paragraph(fmt::format("Job {} is waiting: {}", reply.waiting, reply.prospects->reason), "", Colour::bold);
+    paragraph(fmt::format("Job {} {}", reply.waiting, is_waiting(reply.prospects->reason)), "", Colour::bold);
     show_prospects(*reply.prospects);
 }
 

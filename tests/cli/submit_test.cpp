@@ -2,6 +2,7 @@
 #include <sysexits.h>
 
 #include "job/terms.hpp"
+#include "node/api/report_messages.hpp"
 #include "tests/cli/desk.hpp"
 
 namespace grid::test {
@@ -187,7 +188,7 @@ TEST_CASE_METHOD(SubmitDesk,
     }));
     write("a.csv", "");
     write("data/b.csv", "");
-    write("job.sub", "executable = run.sh\n" + lines + "\nqueue 3\n");
+    write("job.sub", "executable = run.sh\n" + lines + "\nqueue\n");
     const Outcome outcome =
         finish(start({"submit", "job.sub"}, [&] { setenv("PWD", home.path().c_str(), 1); }));
     CAPTURE(lines, outcome.err);
