@@ -1,5 +1,7 @@
 // Storms in which a majority of the voters is lost, and an administrator begins a new epoch.
 
+#include "job/terms.hpp"
+#include "node/coordinator/batches.hpp"
 #include "tests/sim/seeds.hpp"
 #include "tests/sim/storm.hpp"
 #include "tests/sim/users.hpp"
@@ -11,6 +13,16 @@ constexpr Millis busy_time = 30s;
 constexpr const char* disasters = "pools recover from disasters";
 
 using Group = std::vector<Machine*>;
+
+bool waits_for_another(const store::Queue& queue, store::BatchId id) {
+    const job::Terms terms = job::terms_of(node::Batches(queue).get(id).ad(id, 0));
+    const auto is_unfinished = [&](const job::Selector& other) {
+        const auto batch = queue.batch(other.batch);
+        return batch && !batch->finished();
+    };
+    return std::ranges::any_of(terms.after, is_unfinished) ||
+           std::ranges::any_of(terms.after_any, is_unfinished);
+}
 
 class Disaster {
 public:
@@ -123,13 +135,14 @@ private:
         world_.every(1s, [this] { pool_.remove_the_dead(); });
     }
 
-    // A batch without a home may stay held, for want of its inputs.
+    // A batch without a home may stay held, for want of its inputs, and keep others waiting.
     std::string runnable_batch() {
         if (pool_.coordinator() == nullptr) return "there is no coordinator";
         const store::Queue queue(pool_.coordinator()->node().replica().state());
         std::string found;
         queue.each_unfinished(0, [&](store::BatchId id, std::string_view /*owner*/) {
-            if (const auto batch = queue.batch(id); batch->idle + batch->active > 0)
+            if (const auto batch = queue.batch(id);
+                batch->idle + batch->active > 0 && !waits_for_another(queue, id))
                 found = fmt::format("batch {} has jobs that neither end nor are held", id);
             return found.empty();
         });
