@@ -84,7 +84,10 @@ int edit(const api::JobChange& change, bool json) {
             fmt::format("Changed {}{}.\n", counted(result.changed, "job"), result.unchanged > 0 ? rest : ""));
     }
     warn(reply.warning);
-    if (named.held > 0) {
+    // The pool itself releases the jobs that it held for what they waited for.
+    const bool frees = change.attributes.contains(job::attribute::after) ||
+                       change.attributes.contains(job::attribute::after_any);
+    if (named.held > 0 && !frees) {
         say(fmt::format("{} still held; `grid release {}` lets {} run",
                         named.held == 1 ? "1 job is" : counted(named.held, "job") + " are",
                         join(change.ids, " "), named.held == 1 ? "it" : "them"));

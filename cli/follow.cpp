@@ -54,7 +54,7 @@ void catch_up(api::Client& client, api::Logs request, std::uint32_t attempt, std
 }
 
 void copy_live(api::Client& client, api::Logs request, const LogSink& sink) {
-    std::uint32_t attempt = 0;
+    std::uint32_t attempt = sink.from_first ? 1 : 0;
     // A job may outlive its attempt, and may run another just before it ends: so only an end that is seen
     // after the job's own is final.
     bool is_last = request.attempt != 0;

@@ -24,6 +24,7 @@ std::optional<api::Wait::Reply> wait_for_jobs(api::Client& client, api::Wait req
 struct LogSink {
     std::function<void(std::string_view data)> write;
     std::function<void(std::string_view text)> note;  // a new attempt began; may be empty
+    bool from_first = false;                          // when following: also the attempts before the latest
 };
 
 // Copies what the job has written so far. With `follow` it goes on until the named attempt ends or, if none

@@ -124,8 +124,11 @@ std::string exit_rule(const job::Batch& batch) {
                     "write max_retries in the submit file");
     }
     const auto own = batch.shared.find("OnExitRemove");
-    return "NumJobCompletions > JobMaxRetries || ExitCode =?= 0" +
-           (own == batch.shared.end() ? "" : " || (" + own->second + ")");
+    const bool own_code =
+        batch.shared.contains("JobSuccessExitCode") || has_column(batch, "JobSuccessExitCode");
+    return fmt::format("NumJobCompletions > JobMaxRetries || ExitCode =?= {}{}",
+                       own_code ? "JobSuccessExitCode" : "0",
+                       own == batch.shared.end() ? "" : " || (" + own->second + ")");
 }
 
 }  // namespace

@@ -73,7 +73,7 @@ void print_usage(const std::vector<api::UsageRow>& rows) {
     constexpr double mb_per_gb = 1024;
     Table table({"WHO", "CORE-H", "GPU-H", "GIB-H", "BUSY", "RUN", "WAIT", "CORES", "SHARE", "LATELY",
                  "WEIGHT", "NOTE"},
-                {"GIB-H", "CORES", "WAIT", "LATELY", "BUSY"});
+                {"GIB-H", "CORES", "WAIT", "LATELY", "BUSY", "WEIGHT", "GPU-H", "RUN"});
     for (const api::UsageRow& row : rows) {
         table.add({row.person ? "  " + (row.person->empty() ? "(unnamed)" : *row.person) : row.owner,
                    hours_text(row.cpu_seconds), hours_text(row.gpu_seconds),

@@ -58,7 +58,7 @@ std::future<void> relay(const std::string& id, int stream, JobGuard& guard) {
     return std::async(std::launch::async, [id, stream, &guard] {
         const std::string name = stream == STDOUT_FILENO ? "stdout" : "stderr";
         const Fd to(dup(stream));
-        LogSink sink;
+        LogSink sink{.from_first = true};
         sink.write = [&](std::string_view data) {
             try {
                 write_all(to, data, name);

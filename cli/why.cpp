@@ -237,14 +237,13 @@ void show_cause(const api::Cause& cause, const api::Why::Reply& reply) {
     paragraph(cause.hold_reason, indent);
     if (cause.attempt && cause.hold_reason.find(cause.attempt->note) == std::string::npos)
         paragraph(cause.attempt->note, indent);
-    // Naming the batch would touch the jobs of the other causes too.
-    const bool all_named = cause.count == cause.examples.size() && reply.causes.size() > 1;
-    const std::string batch = std::to_string(reply.batch->cluster);
-    commands(
-        cures_for(cause,
-                  all_named && cause.hold_code != held_for_dependency ? join(cause.examples, " ") : batch,
-                  blame_node),
-        indent + "$ ");
+    // Naming the batch touches the jobs of the other causes too.
+    const bool mixed = reply.causes.size() > 1 && cause.hold_code != held_for_dependency;
+    const bool all_named = mixed && cause.count == cause.examples.size();
+    Lines cures = cures_for(
+        cause, all_named ? join(cause.examples, " ") : std::to_string(reply.batch->cluster), blame_node);
+    if (mixed && !all_named) cures.back() += "  # also for the jobs of the other causes";
+    commands(cures, indent + "$ ");
 }
 
 void show_batch(const api::Why::Reply& reply) {

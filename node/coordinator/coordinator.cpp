@@ -1,5 +1,6 @@
 #include "node/coordinator/coordinator.hpp"
 
+#include "node/coordinator/telling.hpp"
 #include "node/transfer/holders.hpp"
 #include "store/queue/answers.hpp"
 
@@ -21,6 +22,23 @@ bool peers_may_propose(const store::Command& command) {
 const store::Amend* amendment_in(const store::Command& command) {
     if (const auto* retry = std::get_if<store::Retry>(&command)) return retry;
     return std::get_if<store::Amend>(&command);
+}
+
+// Empty unless the batch's first waiting job asks for more time than the pool allows it.
+std::string time_warning(store::BatchId id, const Sources& sources) {
+    const store::PoolSettings& settings = sources.context.view.roster().settings;
+    const auto batch = settings.allowances.empty() ? std::nullopt : sources.queue.batch(id);
+    if (!batch) return "";
+    const Millis allowed =
+        std::min(settings.allowance_of(batch->owner).max_time.value_or(Millis::max()),
+                 settings.allowance_of(batch->owner, batch->person).max_time.value_or(Millis::max()));
+    if (allowed == Millis::max()) return "";
+    const auto idle = first_span(sources.queue, id, *batch, store::JobState::idle);
+    const store::JobId job{id, idle ? idle->first : 0};
+    const auto wanted = job::time_limit_of(sources.batches.get(id).ad(id, job.proc));
+    if (wanted.value_or(0ms) <= allowed) return "";
+    return fmt::format("job {} asks for {}, but the pool's max_time will stop it after {}", job.text(),
+                       format_duration(*wanted), format_duration(allowed));
 }
 
 // Those whose jobs may ask for something new because of it.
@@ -139,6 +157,7 @@ void Coordinator::check(const Propose& request) {
 std::string Coordinator::mismatch(const std::set<store::BatchId>& batches) {
     for (const store::BatchId id : batches) {
         std::string warning = dispatcher_.scheduler().mismatch(id, context_.environment.wall());
+        if (warning.empty()) warning = time_warning(id, {context_, queue_, batches_, *this});
         if (!warning.empty()) return warning;
     }
     return "";

@@ -183,6 +183,14 @@ store::Amend JobService::amendment(const Client& client, std::string_view op, co
                     "name whole batches, or make fewer changes at a time", "too_large"};
     }
     job::check_amendment(request.attributes);
+    const classad::Value avoided =
+        classad::evaluate_attribute(job::attribute::avoid, job::to_ad(request.attributes));
+    for (const std::string& name :
+         split_list(avoided.get<std::string>() != nullptr ? *avoided.get<std::string>() : "")) {
+        if (context_.view.roster().named(name) != no_node) continue;
+        throw Error{fmt::format("there is no machine {} to avoid", printable(name)),
+                    "`grid status` lists the names", "not_found"};
+    }
     return command;
 }
 

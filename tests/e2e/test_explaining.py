@@ -126,7 +126,7 @@ def test_why_groups_failures_and_retry_reruns_only_those(lab, sh):
     assert [(cause["count"], cause["examples"][0]) for cause in causes] == [
         (7, f"{batch}.0"), (2, f"{batch}.2"), (1, f"{batch}.1")]
     in_order(sh.grid(f"why {batch}").stdout, "18 done, 10 failed", "7 jobs exited with status 1",
-             "part-0.csv", f"grid retry {batch}\n", "2 jobs exited", "division by zero",
+             "part-0.csv", f"grid retry {batch}  # also for", "2 jobs exited", "division by zero",
              f"grid retry {batch}.2 {batch}.6\n", "SIGSEGV")
 
     mended.open()
@@ -180,6 +180,35 @@ def test_wait_and_run_mention_a_rerun_for_memory(sh):
     assert process.returncode == 0
 
 
+def test_run_shows_every_attempt(sh):
+    result = sh.grid("run --retries 2 -- sh -c 'echo try $GRID_ATTEMPT; exit 1'", status=1)
+    assert result.stdout == "try 1\ntry 2\ntry 3\n"
+    in_order(result.stderr, "attempt 2", "attempt 3")
+
+
+def test_retries_end_at_the_job_s_own_success_code(sh):
+    sh.write("job.sub", "executable = /bin/false\n+JobSuccessExitCode = 1\nqueue\n")
+    (ad,) = sh.finish(sh.json("submit --retries 3 job.sub")["cluster"])
+    assert ad["NumJobStarts"] == 1
+
+
+def test_more_time_than_the_pool_allows_gets_a_warning(pool):
+    sh = pool.add("alone").shell()
+    sh.grid("config set max_time 1h")
+    in_order(sh.grid("run --time 2h true").stderr, "warning", "asks for 2h", "max_time", "1h")
+    assert sh.grid("run --time 1h true").stderr == ""
+
+
+def test_an_edit_that_ends_a_vain_wait_needs_no_release(sh):
+    failing = sh.submit_script("exit 1")
+    sh.write("job.sub", "executable = /bin/true\nqueue\n")
+    batch = sh.json(f"submit --after {failing} job.sub")["cluster"]
+    sh.await_status(batch, HELD)
+    assert f"grid edit {batch} --after none" in sh.grid(f"why {batch}").stdout
+    assert sh.grid(f"edit {batch} --after none").stderr == ""
+    sh.await_status(batch, COMPLETED)
+
+
 def test_edit_changes_what_waits_and_says_what_it_could_not(lab, sh):
     gate = lab.gate()
     batch = sh.submit_script(gate.wait, lab["desk1"].only_here, count=5)
@@ -192,7 +221,8 @@ def test_edit_changes_what_waits_and_says_what_it_could_not(lab, sh):
     assert "Tag" not in sh.job(f"{batch}.0")
     sh.refused(f"edit {batch}.0 --cpus 2", f"no job of {batch}.0 is waiting or held")
 
-    assert sh.json(f"edit {batch} --memory 100M") == {"changed": 3, "unchanged": 2}
+    mended = sh.grid(f"edit {batch} --memory 100M --json")
+    assert (json.loads(mended.stdout), mended.stderr) == ({"changed": 3, "unchanged": 2}, "")
     gate.open()
     sh.finish(batch)
 
@@ -211,6 +241,7 @@ def test_bad_input_is_named_and_changes_nothing(sh):
             ("run --after-any 999999 -- true", 1, "999999"),
             (f"edit {first} --cpus 2 --after {second}", 1, "cycle", str(second)),
             (f"edit {first} --after {first}", 1, str(first)),
+            (f"edit {first} --avoid desk1,nosuch", 1, "no machine nosuch"),
             (f"edit {first} request_memory=4X", 2, "request_memory", '"4X" is not a size'),
             (f"edit {first} request_memroy=4G", 2, "did you mean request_memory?"),
             (f"edit {first} Owner='\"eve\"'", 1, "Owner cannot be changed"),

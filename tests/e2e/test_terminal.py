@@ -80,6 +80,7 @@ def test_tables_fit_the_terminal_and_are_whole_on_a_pipe(sh, columns):
     for line in ("jobs", "jobs --each", f"history {batch}", "usage", "submit --dry-run job.sub"):
         shown = Terminal(sh, line, columns).finish().splitlines()
         assert columns - 12 <= max(map(width, shown)) <= columns, line
+    assert not re.search(r" \d[\d.]*\.\.\.", Terminal(sh, "usage", columns).finish())
     for line in ("status", f"why {batch}"):
         table = Terminal(sh, line, columns, stderr=None).finish().split("\n\n")[0]
         assert max(map(width, table.splitlines())) <= columns, line
