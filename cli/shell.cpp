@@ -74,7 +74,7 @@ public:
         try {
             while (!status_) turn();
         } catch (const Error&) {
-            session_->hang_up(!session_->failure());
+            session_->hang_up(!session_->trouble());
             throw;
         }
         session_->hang_up(!session_->trouble());

@@ -39,7 +39,8 @@ struct Shell {
     std::vector<std::string> command;  // empty for a shell
     std::optional<Window> window;      // asks for a terminal
     std::string term;
-    GRID_FIELDS(id, command, window, term)
+    std::optional<double> patience;  // in seconds, for less than session_patience
+    GRID_FIELDS(id, command, window, term, patience)
     using Reply = Session;
 };
 

@@ -1,6 +1,9 @@
 #include "node/launcher/usher.hpp"
 
 #include <fcntl.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -11,11 +14,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cinttypes>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <set>
 
 #include "base/codec.hpp"
@@ -33,7 +34,6 @@ namespace fs = std::filesystem;
 constexpr Millis after_hangup = 5s;  // as after SIGTERM
 constexpr timeval connect_timeout{.tv_sec = 5};
 constexpr std::size_t ports_named = 8;
-constexpr unsigned tcp_listen = 0x0A;
 
 void await_packet(const Fd& node) {
     pollfd watched{.fd = node.get(), .events = POLLIN};
@@ -60,26 +60,39 @@ std::set<std::string> open_sockets() {
     return sockets;
 }
 
+// Not from /proc/net/tcp, which walks the kernel's whole table of connections.
+std::vector<inet_diag_msg> listening_sockets(std::uint8_t family) {
+    const struct {
+        nlmsghdr header;
+        inet_diag_req_v2 body;
+    } question{{.nlmsg_len = sizeof question,
+                .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP},
+               {.sdiag_family = family, .sdiag_protocol = IPPROTO_TCP, .idiag_states = 1U << TCP_LISTEN}};
+    const Fd kernel{socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG)};
+    if (!kernel || send(kernel.get(), &question, sizeof question, 0) < 0)
+        throw os_error("list its ports", "allow netlink sockets (sock_diag) on that machine");
+    std::vector<inet_diag_msg> found;
+    alignas(nlmsghdr) char buffer[32 * kib];
+    for (ssize_t left = 0; (left = recv(kernel.get(), buffer, sizeof buffer, 0)) > 0;) {
+        for (auto* part = reinterpret_cast<nlmsghdr*>(buffer); NLMSG_OK(part, left);
+             part = NLMSG_NEXT(part, left)) {
+            if (part->nlmsg_type != SOCK_DIAG_BY_FAMILY) return found;
+            found.push_back(*static_cast<inet_diag_msg*>(NLMSG_DATA(part)));
+        }
+    }
+    return found;
+}
+
 // The network is the host's, but /proc shows only the job's processes.
 std::vector<Listener> listeners() {
     const std::set<std::string> own = open_sockets();
     std::vector<Listener> found;
     for (const bool ipv6 : {false, true}) {
-        std::ifstream table(ipv6 ? "/proc/net/tcp6" : "/proc/net/tcp");
-        std::string line;
-        std::getline(table, line);
-        while (std::getline(table, line)) {
-            Listener listener{.ipv6 = ipv6};
-            char address[33] = {};
-            unsigned state = 0;
-            std::uint64_t inode = 0;
-            const int read =
-                std::sscanf(line.c_str(), "%*s %32[0-9A-F]:%hx %*s %x %*s %*s %*s %*s %*s %" SCNu64, address,
-                            &listener.port, &state, &inode);
-            if (read != 4 || state != tcp_listen) break;  // listeners come first
-            std::uint32_t* words = listener.address;
-            std::sscanf(address, "%8x%8x%8x%8x", words, words + 1, words + 2, words + 3);
-            if (own.contains(fmt::format("socket:[{}]", inode))) found.push_back(listener);
+        for (const inet_diag_msg& each : listening_sockets(ipv6 ? AF_INET6 : AF_INET)) {
+            if (!own.contains(fmt::format("socket:[{}]", each.idiag_inode))) continue;
+            Listener& listener = found.emplace_back(Listener{ntohs(each.id.idiag_sport), ipv6});
+            std::ranges::copy(each.id.idiag_src, listener.address);
         }
     }
     return found;

@@ -139,6 +139,7 @@ void Notifier::call(const Notice& notice) {
         return Done{};
     };
     calling_ = true;
+    next_share_ = {};
     in_background(context_.environment, Threads::hooks, work,
                   [this, message, replacements = replacements_](const Result<Done>& result) {
                       calling_ = false;

@@ -14,7 +14,8 @@ struct OpenSession {
     store::AttemptId attempt;
     launcher::Visit visit;
     std::string beside;  // a vigil of this user's, which stands for `attempt` and the visit's port
-    GRID_FIELDS(user, session, attempt, visit, beside)
+    Millis patience = api::session_patience;
+    GRID_FIELDS(user, session, attempt, visit, beside, patience)
     using Reply = api::Session;
 };
 

@@ -8,6 +8,7 @@ namespace grid::node {
 namespace {
 
 constexpr Millis call_timeout = api::session_park + 2s;
+constexpr Millis least_patience = api::session_park + 1s;
 constexpr int opening_tries = 3;
 // Enough for a job that has no large inputs to fetch.
 constexpr Millis start_patience = 5s;
@@ -87,23 +88,24 @@ void check_running(const Context& context, const Locate::Reply& place) {
     }
 }
 
-void enter(Context& context, Queries& queries, const Locate& locate, const launcher::Visit& visit,
+void enter(Context& context, Queries& queries, const Locate& locate, const OpenSession& opening,
            const Then<api::Session>& then) {
     Locate first = locate;
     first.job.proc = locate.job.proc.value_or(0);
-    const auto located = [&context, &queries, locate, visit, then](const Locate::Reply& place,
-                                                                   const std::string&) {
+    const auto located = [&context, &queries, locate, opening, then](const Locate::Reply& place,
+                                                                     const std::string&) {
         if (!locate.job.proc && place.batch.count > 1) {
             throw Error{fmt::format("batch {} has {} jobs", locate.job.batch, place.batch.count),
                         fmt::format("name one that runs; `grid jobs {}` lists them", locate.job.batch)};
         }
         if (locate.park == 0ms && place.attempt && place.attempt->phase == store::Phase::assigned)
             return enter(context, queries, {locate.caller, locate.job, 0, place.stage(), start_patience},
-                         visit, then);
+                         opening, then);
         check_running(context, place);
-        open(context, place.attempt->placements.front().node,
-             {.user = locate.caller.name, .attempt = {place.job, place.attempt->number}, .visit = visit},
-             then);
+        OpenSession request = opening;
+        request.user = locate.caller.name;
+        request.attempt = {place.job, place.attempt->number};
+        open(context, place.attempt->placements.front().node, std::move(request), then);
     };
     queries.ask(first, then, located);
 }
@@ -145,12 +147,14 @@ void serve_sessions(Context& context, Queries& queries, Ops& ops) {
     using Opened = Then<api::Session>;
     ops.serve<api::Shell>([&](const Client& client, api::Shell request, const Opened& then) {
         const Locate locate{client.caller, job::Selector::parse(request.id)};
-        enter(context, queries, locate, visit_for(std::move(request)), then);
+        const Millis wanted = request.patience ? from_seconds(*request.patience, "patience") : Millis::max();
+        const Millis patience = std::clamp(wanted, least_patience, api::session_patience);
+        enter(context, queries, locate, {.visit = visit_for(std::move(request)), .patience = patience}, then);
     });
     ops.serve<api::Forward>([&](const Client& client, const api::Forward& request, const Opened& then) {
         if (request.port == 0) throw Error{"no port is named", "give a \"port\" from 1 to 65535"};
         enter(context, queries, {client.caller, job::Selector::parse(request.id)},
-              {.errand = launcher::Errand::vigil, .port = request.port}, then);
+              {.visit = {.errand = launcher::Errand::vigil, .port = request.port}}, then);
     });
     ops.serve<api::Connect>([&](const Client& client, const api::Connect& request, const Opened& then) {
         open(context, machine_of(context, request.session),

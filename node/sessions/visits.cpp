@@ -14,8 +14,9 @@ constexpr std::size_t closed_remembered = 1024;
 constexpr Millis exit_delay = 5s;
 
 Error over(const std::string& machine) {
-    return {fmt::format("the session is over: the node on {} has restarted, or heard nothing from it for {}",
-                        machine, format_duration(api::session_patience)),
+    return {fmt::format(
+                "the session is over: the node on {} has restarted, or heard nothing from it for too long",
+                machine),
             "open another", "not_found"};
 }
 
@@ -47,13 +48,20 @@ struct Visits::Visit {
             throw Error{fmt::format("that session is not {}'s", user), "open one of your own", "denied"};
     }
 
-    Error ended() const {
-        return {fmt::format("job {} has ended on {}", job(), machine),
-                fmt::format("`grid jobs {}` says what became of it", job()), "not_running"};
+    // Why the usher is gone, once that is known.
+    std::optional<Error> desertion(Millis now) {
+        if (job_ended) {
+            return Error{fmt::format("job {} has ended on {}", job(), machine),
+                         fmt::format("`grid jobs {}` says what became of it", job()), "not_running"};
+        }
+        deserted_at = std::min(deserted_at, now);
+        if (now - deserted_at < exit_delay) return std::nullopt;
+        return Error{fmt::format("the session's process in job {} was killed", job()), "open another",
+                     "not_running"};
     }
 
     // False if the job has refused.
-    bool answer_opening() {
+    bool answer_opening(Millis now) {
         const Passage::State& state = passage->state();
         std::optional<Error> refusal;
         if (state.welcome && !state.welcome->error) {
@@ -63,7 +71,7 @@ struct Visits::Visit {
             const Error& why = *state.welcome->error;
             refusal = {fmt::format("job {} on {}: {}", job(), machine, why.message), why.cure, why.code};
         } else if (state.deserted) {
-            refusal = ended();
+            refusal = desertion(now);
         }
         if (refusal) opening.answer(*refusal);
         return !refusal;
@@ -85,19 +93,12 @@ struct Visits::Visit {
             const api::Receive::Reply& reply = stream.receive(receiving.request.offset);
             if (reply.size() > 0 || reply.end) return receiving.answer(reply);
             // The usher of a connection leaves at once.
-            if (state.deserted && request.visit.errand != launcher::Errand::connection) explain_silence(now);
+            const bool deserted = state.deserted && request.visit.errand != launcher::Errand::connection;
+            if (const auto why = deserted ? desertion(now) : std::nullopt) return receiving.answer(*why);
             if (now >= receiving.until) receiving.answer(reply);
         } catch (const Error& error) {
             receiving.answer(error);
         }
-    }
-
-    void explain_silence(Millis now) {
-        if (job_ended) throw ended();
-        deserted_at = std::min(deserted_at, now);
-        if (now - deserted_at < exit_delay) return;
-        throw Error{fmt::format("the session's process in job {} was killed", job()), "open another",
-                    "not_running"};
     }
 
     OpenSession request;
@@ -204,7 +205,7 @@ void Visits::advance(const std::string& session) {
     const auto found = visits_.find(session);
     if (found == visits_.end()) return;
     Visit& visit = *found->second;
-    if (visit.opening && !visit.answer_opening()) return close(session);
+    if (visit.opening && !visit.answer_opening(context_.now())) return close(session);
     if (visit.sending) visit.answer_sending(context_.now());
     if (visit.receiving) visit.answer_receiving(context_.now());
 }
@@ -215,6 +216,7 @@ void Visits::close(const std::string& session) {
     const auto gone = visits_.extract(session);
     if (!gone) return;
     const Error hung_up{"the session was hung up", "open another", "not_found"};
+    gone.mapped()->opening.answer(hung_up);
     gone.mapped()->sending.answer(hung_up);
     gone.mapped()->receiving.answer(hung_up);
 }
@@ -223,8 +225,8 @@ void Visits::tick() {
     const Millis now = context_.now();
     std::vector<std::string> due, forsaken;
     for (const auto& [session, visit] : visits_) {
-        if (now - visit->heard_at >= api::session_patience) forsaken.push_back(session);
-        if ((visit->sending && now >= visit->sending.until) ||
+        if (now - visit->heard_at >= visit->request.patience) forsaken.push_back(session);
+        if (visit->opening || (visit->sending && now >= visit->sending.until) ||
             (visit->receiving && now >= visit->receiving.until))
             due.push_back(session);
     }

@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import random
+import re
 import select
 import signal
 import socket
@@ -213,11 +214,12 @@ def test_a_terminal_has_a_size_ctrl_c_and_job_control(either):
         terminal.type("until stty size | grep '^40'; do sleep 0.01; done\n", "40 120")
         terminal.type("sh -c 'echo $((6 * 7)); exec cat'\n", "42")
         terminal.type("\x1a", "Stopped")
-        terminal.type("fg\nagain\n", "exec cat")
+        terminal.type("fg\n", "exec cat")
         eventually(lambda: "S+" in either.grid(f"shell {job.id} -- ps -o stat -C cat").stdout, "cat to go on")
         terminal.type("\x03", "^C")
+        terminal.expect("$ ")  # or cat might yet read the next line
         terminal.type("exit $(($? - 100))\n")
-        assert terminal.process.wait() == 28 + signal.SIGINT
+        assert terminal.process.wait(PATIENCE_S) == 28 + signal.SIGINT
         assert termios.tcgetattr(terminal.slave) == terminal.modes
 
 
@@ -235,7 +237,7 @@ def test_a_shell_ends_with_its_job_and_does_not_delay_it(either):
         terminal.type("trap '' HUP TERM; echo $((6 * 7)); sleep 600\n", "42")
         job.gate.open()
         terminal.expect(f"job {job.id} has ended")
-        assert terminal.process.wait() == 1
+        assert terminal.process.wait(PATIENCE_S) == 1
         assert termios.tcgetattr(terminal.slave) == terminal.modes
     either.finish(job.id)
 
@@ -244,28 +246,28 @@ def test_a_shell_ends_with_its_job_and_does_not_delay_it(either):
                                    lambda process: process.stdout.close()], ids=["ctrl-c", "closed pipe"])
 def test_a_client_that_leaves_takes_its_command_along(sh, leave):
     job = Job(sh)
-    with running(sh, f"shell {job.id} -- sh -c 'trap \"touch hung-up\" HUP; yes; sleep 600'") as process:
+    script = 'exec 2> /dev/null; trap "touch hung-up; exit" HUP; yes & sleep 600 & wait'
+    with running(sh, f"shell {job.id} -- sh -c '{script}'") as process:
         assert process.stdout.readline() == "y\n"
         leave(process)
-        assert process.wait() in (128 + signal.SIGINT, 128 + signal.SIGPIPE)
+        assert process.wait(PATIENCE_S) in (128 + signal.SIGINT, 128 + signal.SIGPIPE)
     eventually(lambda: sh.grid(f"shell {job.id} -- pgrep -c 'usher|yes'").stdout == "1\n", "it to end")
     sh.grid(f"shell {job.id} -- test -e hung-up")
 
 
-def test_a_client_that_vanishes_is_hung_up(pool):
-    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-    if not library:
-        pytest.skip("needs libfaketime, to let a minute pass")
-    pool.environment = {"LD_PRELOAD": library, "FAKETIME": "+0 x20", "NO_FAKE_STAT": "1"}
-    sh = pool.add("only").shell()
-    pool.environment = {}
-    batch = sh.submit_script("until [ -e hung-up ]; do sleep 0.05; done")
-    eventually(lambda: sh.grid(f"shell {batch} -- true", None).returncode == 0, "the job to begin")
+def test_a_client_that_vanishes_is_hung_up(sh):
+    job = Job(sh, "echo begun; until [ -e hung-up ]; do sleep 0.05; done; exit")
     with api.connect(sh.node) as client:
         command = ["sh", "-c", "trap 'touch hung-up' HUP; sleep 600 & wait"]
-        session = client.ask("shell", id=str(batch), command=command)["session"]
-        sh.finish(batch)
-        assert "heard nothing from it for 1m" in client.error("receive", session=session)["message"]
+        session = client.ask("shell", id=job.id, command=command, patience=3)["session"]
+        assert client.ask("receive", session=session)["data"] == b""
+        sh.finish(job.id)
+        assert "heard nothing from it" in client.error("receive", session=session)["message"]
+
+
+def test_a_killed_session_is_not_taken_for_the_jobs_end(sh):
+    job = Job(sh)
+    sh.refused(f"shell {job.id} -- sh -c 'kill -KILL $PPID'", f"process in job {job.id} was killed")
 
 
 def test_only_a_running_job_can_be_entered(sh):
@@ -363,8 +365,19 @@ def test_a_session_outlasts_a_cut_cable_and_its_own_nodes_restart_but_not_the_wo
         job.node.kill()
         job.node.restart()
         await_line(process, f"the node on {job.node.name} has restarted")
-        assert process.wait() == 1
+        assert process.wait(PATIENCE_S) == 1
     assert sh.grid(f"shell {job.id} -- sh -c 'echo $GRID_ATTEMPT'").stdout == "1\n"
+
+
+@pytest.mark.root
+def test_a_frozen_job_runs_nothing_for_a_visitor_either(pool):
+    sh = pool.grow_to(3).nodes[0].shell()
+    sh.grid("config set lease 3s")
+    job = Job(sh, "echo begun", "+FreezeWhenCutOff = true")
+    job.node.machine.unplug()
+    eventually(lambda: re.search("froz|freez", (job.node.folder / "node.log").read_text()), "the freeze")
+    eventually(lambda: job.node.admin.json("status")["spare_voters"] < 0, "the node to know it is alone")
+    sh.on(job.node).refused(f"shell {job.id} -- true", job.id, "frozen")
 
 
 def test_an_earlier_release_is_told_to_upgrade(pool):
@@ -380,7 +393,8 @@ def test_an_earlier_release_is_told_to_upgrade(pool):
     sh.refused(f"shell {job.id}", job.id, "on old", "upgrade")
     old.binary = pool.binary
     sh.on(old).refused(f"shell {job.id}", "upgrade", "grid restart")
-    old.admin.grid("restart")
+    old.kill()
+    old.restart()
     eventually(lambda: "earlier release" in sh.grid(f"shell {job.id}", 1).stderr, "the node to be upgraded")
 
 
@@ -400,7 +414,7 @@ def test_a_port_carries_connections_side_by_side_each_with_its_own_end(either):
             assert talk(connect(either, port), b"hi") == b"hi 2"
         job.gate.open()
         await_line(process, f"job {job.id} has ended")
-        assert process.wait() == 1
+        assert process.wait(PATIENCE_S) == 1
 
 
 @pytest.mark.parametrize("address", ["0.0.0.0", "127.0.0.9", "::1"])
