@@ -161,6 +161,13 @@ void make_folders(const CgroupPath& path) {
     }
 }
 
+Fd make_alarm(const std::string& folder) {
+    Fd alarm{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    const Fd control = open_file(folder + "/memory.oom_control", O_RDONLY);
+    put(folder, "cgroup.event_control", fmt::format("{} {}", alarm.get(), control.get()));
+    return alarm;
+}
+
 void limit_memory(const Cgroup& cgroup, std::uint64_t bytes) {
     const std::string& folder = cgroup.path.memory;
     if (cgroup.path.v2) {
@@ -252,9 +259,8 @@ Cgroup Cgroups::make() {
         cgroup.counts_swap = has(memory, own_.v2 ? "memory.swap.max" : "memory.memsw.limit_in_bytes");
         if (own_.v2) return cgroup;
         if (!cgroup.counts_swap) put(memory, "memory.swappiness", "0");
-        cgroup.alarm = Fd{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-        const Fd control = open_file(memory + "/memory.oom_control", O_RDONLY);
-        put(memory, "cgroup.event_control", fmt::format("{} {}", cgroup.alarm.get(), control.get()));
+        cgroup.outer_alarm = make_alarm(own_.memory);
+        cgroup.alarm = make_alarm(memory);
         return cgroup;
     } catch (const Error&) {
         discard(cgroup.path);

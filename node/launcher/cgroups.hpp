@@ -22,7 +22,8 @@ struct CgroupPath {
 struct Cgroup {
     CgroupPath path;
     bool counts_swap = false;
-    Fd alarm;       // v1: readable once it, or one above it, has run out of memory
+    // v1: these count the times that it, or one above it, has run out of memory; and only one above it.
+    Fd alarm, outer_alarm;
     Limits limits;  // as last written
 
     // For a process with one thread. Throws Error.

@@ -117,7 +117,9 @@ public:
 
 private:
     void set_up(bool rootless, bool in_cgroup) {
-        close_all_but({reports_.get(), cgroup_ != nullptr ? cgroup_->alarm.get() : -1});
+        std::vector kept{reports_.get()};
+        if (cgroup_ != nullptr) kept.insert(kept.end(), {cgroup_->alarm.get(), cgroup_->outer_alarm.get()});
+        close_all_but(std::move(kept));
         prctl(PR_SET_NAME, "grid-init");
         if (cgroup_ != nullptr && !in_cgroup) cgroup_->join();
         // Opened through the host's mounts, which stay writable.

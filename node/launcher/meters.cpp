@@ -38,27 +38,32 @@ std::string text_of(const std::string& path) { return text_of(Fd{open(path.c_str
 
 microseconds from_ticks(std::uint64_t ticks) { return microseconds(1s) * ticks / sysconf(_SC_CLK_TCK); }
 
+std::uint64_t take_rings(const Fd& alarm) {
+    eventfd_t rings = 0;
+    return eventfd_read(alarm.get(), &rings) == 0 ? rings : 0;
+}
+
+std::string events_file(const Cgroup& cgroup) {
+    return cgroup.path.memory + (cgroup.path.v2 ? "/memory.events" : "/memory.oom_control");
+}
+
 // The kernel's own peak counts page cache, and Linux 5.15 has none under v2. So the peak is sampled.
 class CgroupMeter final : public Meter {
 public:
     explicit CgroupMeter(const Cgroup& cgroup)
         : cgroup_(cgroup),
           v2_(cgroup.path.v2),
-          events_(
-              open_file(cgroup.path.memory + (v2_ ? "/memory.events" : "/memory.oom_control"), O_RDONLY)) {
-        if (v2_) return;
-        const char* name =
-            cgroup.counts_swap ? "/memory.memsw.max_usage_in_bytes" : "/memory.max_usage_in_bytes";
-        high_water_ = open_file(cgroup.path.memory + name, O_RDWR);
-    }
-
-    // The cgroup may have had other jobs.
-    void begin() {
-        memory_ = open_file(cgroup_.path.memory + "/memory.stat", O_RDONLY);
-        cpu_ = open_file(cgroup_.path.cpuacct + (v2_ ? "/cpu.stat" : "/cpuacct.stat"), O_RDONLY);
-        before_ = read_times();
-        if (v2_) text_of(events_);  // or the alarm would fire at once
-        if (!v2_) lower_high_water();
+          events_(open_file(events_file(cgroup), O_RDONLY)),
+          memory_(open_file(cgroup.path.memory + "/memory.stat", O_RDONLY)),
+          cpu_(open_file(cgroup.path.cpuacct + (v2_ ? "/cpu.stat" : "/cpuacct.stat"), O_RDONLY)),
+          before_(read_times()) {
+        // The cgroup may have had other jobs.
+        if (v2_) {
+            text_of(events_);
+            return;
+        }
+        take_rings(cgroup.outer_alarm);
+        take_rings(cgroup.alarm);
     }
 
     Reading read() override {
@@ -68,23 +73,18 @@ public:
         const std::string memory = text_of(memory_);
         reading.memory_bytes = number_after(v2_ ? "anon " : "rss ", memory) + number_after("shmem ", memory) +
                                number_after("swap ", memory);
-        if (v2_) return reading;
-        last_high_water_ = number_after("", text_of(high_water_));
-        lower_high_water();
         return reading;
     }
 
-    // v1 does not say whose limit was met. But the job's can be the one only if it was reached just now.
+    // In this order, the reverse of the kernel's: it rings the outer alarm, then the job's, and then kills.
     Shortage shortage(bool /*killed*/) override {
         const std::string events = text_of(events_);
-        const bool lost_a_process = number_after("oom_kill ", events) > 0;
-        if (v2_ && number_after("oom ", events) > 0) return Shortage::job;
-        eventfd_t rings = 0;
-        if (!v2_ && (eventfd_read(cgroup_.alarm.get(), &rings) == 0 || lost_a_process)) {
-            const std::uint64_t highest = std::max(last_high_water_, number_after("", text_of(high_water_)));
-            if (highest + near_the_limit >= cgroup_.limits.memory_bytes) return Shortage::job;
+        if (!v2_) {
+            rings_ += take_rings(cgroup_.alarm);
+            outer_rings_ += take_rings(cgroup_.outer_alarm);
         }
-        return lost_a_process ? Shortage::machine : Shortage::none;
+        if (v2_ ? number_after("oom ", events) > 0 : rings_ > outer_rings_) return Shortage::job;
+        return number_after("oom_kill ", events) > 0 ? Shortage::machine : Shortage::none;
     }
 
     pollfd alarm() const override {
@@ -101,14 +101,11 @@ private:
                 microseconds(number_after("system_usec ", times))};
     }
 
-    // It fails only for lack of memory, and is then rightly high.
-    bool lower_high_water() const { return pwrite(high_water_.get(), "0", 1, 0) == 1; }
-
     const Cgroup& cgroup_;
     bool v2_;
-    Fd events_, high_water_, memory_, cpu_;
+    Fd events_, memory_, cpu_;
     Reading before_;
-    std::uint64_t last_high_water_ = 0;
+    std::uint64_t rings_ = 0, outer_rings_ = 0;
 };
 
 class ProcessMeter final : public Meter {
@@ -184,20 +181,19 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Meter> cgroup_meter(const Cgroup& cgroup) {
-    auto meter = std::make_unique<CgroupMeter>(cgroup);
-    meter->begin();
-    return meter;
-}
+std::unique_ptr<Meter> cgroup_meter(const Cgroup& cgroup) { return std::make_unique<CgroupMeter>(cgroup); }
 
 std::unique_ptr<Meter> process_meter() { return std::make_unique<ProcessMeter>(); }
 
 Shortage shortage_in(const Cgroup& cgroup) {
-    try {
-        return CgroupMeter(cgroup).shortage(true);
-    } catch (const Error&) {
-        return Shortage::none;
-    }
+    const std::string events = text_of(events_file(cgroup));
+    if (number_after("oom_kill ", events) == 0) return Shortage::none;
+    if (cgroup.path.v2) return number_after("oom ", events) > 0 ? Shortage::job : Shortage::machine;
+    // The init may have taken the count of rings with it.
+    const char* peak = cgroup.counts_swap ? "/memory.memsw.max_usage_in_bytes" : "/memory.max_usage_in_bytes";
+    const bool met_limit =
+        number_after("", text_of(cgroup.path.memory + peak)) + near_the_limit >= cgroup.limits.memory_bytes;
+    return met_limit && take_rings(cgroup.outer_alarm) == 0 ? Shortage::job : Shortage::machine;
 }
 
 FolderWalk::FolderWalk(const std::string& folder) {

@@ -17,6 +17,8 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t max_depth = 100;
 constexpr std::size_t end_of_errors_bytes = 2 * kib;
+// They count against no quota, and a flood of output is one reason to stop a job.
+constexpr std::uint64_t max_stopped_log_bytes = 16 * mib;
 // Python leaves this beside any module that it imports.
 constexpr std::string_view never_returned = "__pycache__";
 
@@ -35,9 +37,15 @@ timespec stamp_of(const Setup& setup, const store::File& input) {
     return {setup.stamp.count(), &input - setup.inputs.files.data()};
 }
 
-void add_file(store::ManifestWriter& result, const std::string& path, std::string name, std::uint32_t mode) {
+void add_file(store::ManifestWriter& result, const std::string& path, std::string name, std::uint32_t mode,
+              std::uint64_t skipped = 0) {
     const Fd file = open_file(path, O_RDONLY | O_NOFOLLOW);
     result.begin_file(std::move(name), mode);
+    if (skipped > 0) {
+        result.append(fmt::format("[grid: the job was stopped, and the first {} were dropped]\n",
+                                  format_size(skipped)));
+        if (lseek(file.get(), static_cast<off_t>(skipped), SEEK_SET) < 0) throw os_error("read " + path);
+    }
     std::string piece;
     do {
         piece = read_up_to(file, store::chunk_bytes, path);
@@ -68,9 +76,10 @@ public:
         : setup_(setup),
           root_(fs::canonical(paths.job)),
           result_(result),
-          findings_(collect_logs(paths, result)) {
-        if (setup.launch.merge_stderr)
-            findings_.end_of_errors = end_of(paths.stdout_file, end_of_errors_bytes);
+          findings_{.end_of_errors = end_of(setup.launch.merge_stderr ? paths.stdout_file : paths.stderr_file,
+                                            end_of_errors_bytes)} {
+        add_file(result, paths.stdout_file, std::string(store::result_stdout), 0666);
+        add_file(result, paths.stderr_file, std::string(store::result_stderr), 0666);
     }
 
     Findings collect() {
@@ -188,8 +197,12 @@ void place_inputs(const Setup& setup, const store::DiskBlobFiles& blobs, const s
 }
 
 Findings collect_logs(const launcher::AttemptPaths& paths, store::ManifestWriter& result) {
-    add_file(result, paths.stdout_file, std::string(store::result_stdout), 0666);
-    add_file(result, paths.stderr_file, std::string(store::result_stderr), 0666);
+    const auto add_end = [&](const std::string& path, std::string_view name) {
+        const std::uint64_t size = fs::file_size(path);
+        add_file(result, path, std::string(name), 0666, size - std::min(size, max_stopped_log_bytes));
+    };
+    add_end(paths.stdout_file, store::result_stdout);
+    add_end(paths.stderr_file, store::result_stderr);
     return {.end_of_errors = end_of(paths.stderr_file, end_of_errors_bytes)};
 }
 

@@ -154,6 +154,16 @@ def test_a_stopped_job_keeps_its_logs_with_no_gap(lab, sh, verb):
     assert elsewhere.grid(f"logs --stderr {batch}").stdout == "ending\n"
 
 
+def test_only_the_end_of_a_removed_flood_is_kept(lab, sh):
+    worker = lab["rack1"]
+    batch = sh.submit_script("head -c 20M /dev/zero\necho last\nsleep 600", worker.only_here)
+    eventually(lambda: sh.grid(f"logs {batch}").stdout.endswith("last\n"), "the flood")
+    sh.grid(f"rm {batch}")
+    await_no_attempts(worker)
+    notice, rest = sh.grid(f"logs {batch}").stdout.split("\n", 1)
+    assert "the first 4" in notice and len(rest) == 16 << 20 and rest.endswith("last\n")
+
+
 def test_logs_are_followed_across_a_rerun(lab, sh):
     gate = lab.gate()
     batch = sh.submit_script(

@@ -131,7 +131,7 @@ void Node::read_events() {
 }
 
 Exit Node::await_exit(const std::string& name) {
-    const Millis deadline = steady_now() + 30s;
+    const Millis deadline = steady_now() + 3min;  // an emulated machine writes a few MB a second
     while (!exits_.contains(name)) {
         if (steady_now() > deadline) FAIL(name << " never exited");
         read_events();

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "base/process.hpp"
 #include "node/launcher/meters.hpp"
 #include "tests/node/launcher/fixture.hpp"
 
@@ -71,12 +72,12 @@ TEST_CASE("files and output are not memory", "[limits][cgroups][any-user]") {
     Node node;
     if (!node.limit_with(GENERATE(false, true))) return;
     const Exit exit =
-        node.run(limited(node, "head -c 150M /dev/zero > /tmp/a && cp /tmp/a b && head -c 50M b",
-                         {.memory_bytes = 32 * mib}))
+        node.run(limited(node, "dd if=/dev/zero of=/tmp/a bs=1M count=48 && dd if=/tmp/a bs=1M count=24",
+                         {.memory_bytes = 20 * mib}))
             .exit;
     CHECK(exit.exceeded == Limit::none);
     CHECK((exit.code == 0 && exit.signal == 0));
-    CHECK(exit.peak_memory_bytes < 20 * mib);
+    CHECK(exit.peak_memory_bytes < 15 * mib);
 }
 
 TEST_CASE("a running job's use is of all its processes", "[limits][cgroups][any-user]") {
@@ -216,11 +217,11 @@ TEST_CASE("limits hold without a node", "[limits][cgroups]") {
     const Launch launch =
         limited(node, fmt::format("echo up; {}; {}", await_go, holding(80)), {.memory_bytes = 40 * mib});
     node.start_and_await_output(launch);
-    const std::string launcher = fmt::format("/proc/{}", node.client->launcher_pid());
+    const pid_t launcher = node.client->launcher_pid();
     node.client.reset();
     go_on(launch);
     // It leaves once it has neither a node nor a job.
-    wait_until([&] { return !fs::exists(launcher + "/fd/0"); });
+    REQUIRE(await_exit(launcher, 1min));
     node.connect();
     CHECK(node.client->inherited().at(launch.name).value().exceeded == Limit::memory);
 }
@@ -239,7 +240,15 @@ TEST_CASE("a kill for a limit above the job's is the machine's fault", "[limits]
         if (fs::exists(all_jobs / "memory.memsw.limit_in_bytes"))
             write_to(all_jobs / "memory.memsw.limit_in_bytes", "40M");
     }
+    // Its page cache keeps it at its own limit.
+    const Launch bystander = limited(node,
+                                     "dd if=/dev/zero of=data bs=64K count=256 conv=fsync; echo full; until "
+                                     "[ -e go ]; do cat data > /dev/null; done",
+                                     {.memory_bytes = 12 * mib});
+    node.start_and_await_output(bystander);
     const Exit exit = node.run(limited(node, holding(80), {.memory_bytes = 200 * mib})).exit;
+    go_on(bystander);
+    CHECK(node.await_exit(bystander.name).exceeded == Limit::none);
     CHECK(exit.machine_fault);
     CHECK(exit.exceeded == Limit::none);
     CHECK_THAT(exit.failure, Contains("within its limit"));
