@@ -11,6 +11,22 @@ using store::EventKind;
 // Older use has decayed to less than a hundredth.
 constexpr int remembered_half_lives = 7;
 
+// A description begins with the attributes that its jobs share, which take less than this.
+constexpr std::size_t shared_bytes = 3 * mib;
+
+// Decoding this passes over a description's shapes and runs.
+struct Head {
+    job::Batch batch;
+    GRID_FIELDS(batch)
+};
+
+bool may_name_dependencies(std::string_view description) {
+    constexpr std::string_view name = job::attribute::after;
+    static_assert(std::string_view(job::attribute::after_any).starts_with(name));
+    const auto alike = [](char a, char b) { return (a | ' ') == (b | ' '); };  // letters, in either case
+    return !std::ranges::search(description.substr(0, shared_bytes), name, alike).empty();
+}
+
 }  // namespace
 
 std::string time_until(Millis then, Millis now) {
@@ -37,12 +53,18 @@ void Backlog::check(const store::Accept& request) const {
     const store::Stage& last = request.last;
     if (queue_.batch(last.batch)) return;  // the request is repeated
     std::string bytes;
-    for (std::uint32_t part = 0; part < last.part; ++part) {
-        const auto staged = queue_.description_part(last.batch, last.digest, part);
-        if (!staged) return;  // the store will refuse it
-        bytes += *staged;
-    }
-    job::BatchReader jobs(std::make_shared<job::Batch>(decode<job::Description>(bytes + last.data).batch));
+    std::uint32_t part = 0;
+    const auto read_until = [&](std::size_t size) {
+        for (; part <= last.part && bytes.size() < size; ++part) {
+            const auto staged = part < last.part ? queue_.description_part(last.batch, last.digest, part)
+                                                 : std::optional(last.data);
+            if (!staged) return false;  // the store will refuse it
+            bytes += *staged;
+        }
+        return true;
+    };
+    if (!read_until(shared_bytes) || !may_name_dependencies(bytes) || !read_until(SIZE_MAX)) return;
+    job::BatchReader jobs(std::make_shared<job::Batch>(decode<Head>(bytes).batch));
     const job::Attributes& shared = jobs.batch().shared;
     if (!shared.contains(job::attribute::after) && !shared.contains(job::attribute::after_any)) return;
     const job::Terms terms = job::terms_of(jobs.ad(last.batch, 0));

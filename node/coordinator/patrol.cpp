@@ -26,11 +26,21 @@ void add(std::vector<Patrol::Finding>& findings, Patrol::Finding finding) {
 
 void Patrol::notice(const store::JobRange& jobs) {
     const auto has_policy = [](const job::Batch& batch) { return mentions(batch, periodic_attributes); };
-    if (!has_policy(batches_.get(jobs.batch).description->batch) &&
-        std::ranges::none_of(
-            queue_.amendments(jobs.batch, jobs.first, jobs.end),
-            [&](const store::Amendment& each) { return has_policy({.shared = each.attributes}); }))
-        return;
+    const auto amended_to_one = [&](store::Proc first, store::Proc end) {
+        return std::ranges::any_of(
+            queue_.amendments(jobs.batch, first, end),
+            [&](const store::Amendment& each) { return has_policy({.shared = each.attributes}); });
+    };
+    // Jobs that have ended do not count; a retry has them noticed anew.
+    const auto some_amended_to_one = [&] {
+        if (queue_.amendments(jobs.batch, jobs.first, jobs.end, 1).empty()) return false;
+        for (const store::Span& span : queue_.spans(jobs.batch, jobs.first, jobs.end)) {
+            if (span.state != store::JobState::removed && amended_to_one(span.first, span.end)) return true;
+        }
+        return std::ranges::any_of(queue_.active(jobs.batch, jobs.first, jobs.end),
+                                   [&](store::Proc proc) { return amended_to_one(proc, proc + 1); });
+    };
+    if (!has_policy(batches_.get(jobs.batch).description->batch) && !some_amended_to_one()) return;
     for (const bool running : {false, true}) {
         if (watched_.emplace(jobs.batch, running).second)
             rounds_.emplace(context_.now(), Round{jobs.batch, running});

@@ -258,6 +258,9 @@ std::uint64_t QueueWriter::retry(JobRange jobs, const Change& change) {
     std::uint64_t changed = 0;
     for (Event& event : wakings) {
         amend({id, event.first, event.end}, change.own);
+        // A new coordinator passes over the amendments of jobs that have ended.
+        if (change.own.empty() && !queue_.amendments(id, event.first, event.end, 1).empty())
+            amended_.push_back({id, event.first, event.end});
         changed += event.end - event.first;
         settle(std::move(event), JobState::idle);
     }

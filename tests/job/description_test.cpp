@@ -1,6 +1,7 @@
 #include "job/description.hpp"
 
 #include "job/fencing.hpp"
+#include "job/reshaper.hpp"
 #include "job/support.hpp"
 #include "job/terms.hpp"
 #include "tests/support/catch.hpp"
@@ -12,6 +13,23 @@ namespace {
 Batch batch_with(const std::vector<Attributes>& jobs) {
     BatchBuilder builder;
     for (const Attributes& job : jobs) builder.add(job);
+    return builder.finish();
+}
+
+struct Amending {
+    explicit Amending(Batch batch) : made(describe(std::move(batch), 7, owner)) {}
+
+    std::string owner = "ada";
+    Description made;
+    BatchReader jobs{std::make_shared<Batch>(made.batch)};
+    Effort effort{.limited = true};
+    Reshaper reshaper{made, jobs, 7, owner, effort};
+};
+
+Batch alternating(Proc stretches, Proc length) {
+    BatchBuilder builder;
+    const std::vector<Attributes> jobs{{{"RequestMemory", "100"}}, {{"RequestMemory", "200"}}};
+    for (Proc i = 0; i < stretches; ++i) builder.add(jobs[i % 2], length);
     return builder.finish();
 }
 
@@ -67,13 +85,72 @@ TEST_CASE("fencing is part of a job's shape, and must be plain") {
 
 TEST_CASE("an amendment replaces a column, and brings what it reads into the shape") {
     const auto job = [](const char* size) { return Attributes{{"RequestMemory", size}, {"Size", size}}; };
-    BatchReader jobs(std::make_shared<Batch>(batch_with({job("1"), job("2"), job("2"), job("3")})));
-    const Shapes plain = shapes_of(jobs, 7, "ada", 1, 4, {{"requestmemory", "9"}});
+    Amending batch(batch_with({job("1"), job("2"), job("2"), job("3")}));
+    const Shapes plain = batch.reshaper.shapes_of(1, 4, {{"requestmemory", "9"}});
     CHECK((plain.first == 1 && plain.runs.size() == 1 && plain.runs[0].end == 4));
     CHECK(plain.shapes.at(0).at("RequestMemory") == "9");
-    const Shapes varied = shapes_of(jobs, 7, "ada", 1, 4, {{"RequestMemory", "2 * Size"}});
+    const Shapes varied = batch.reshaper.shapes_of(1, 4, {{"RequestMemory", "2 * Size"}});
     REQUIRE(varied.runs.size() == 2);
     CHECK((varied.runs[0].end == 3 && varied.shapes[1].at("Size") == "3"));
+}
+
+TEST_CASE("amended jobs get the shapes that they would have been submitted with") {
+    const Attributes changes = GENERATE(values<Attributes>({{{"JobPrio", "5"}},
+                                                            {{"Rank", "ProcId"}},
+                                                            {{"Rank", "A + B"}},
+                                                            {{"Requirements", "true"}},
+                                                            {{"A", "B"}},
+                                                            {{"Rank", "eval(\"A\")"}}}));
+    std::vector<Attributes> jobs;
+    for (int i = 0; i < 60; ++i) {
+        Attributes& job = jobs.emplace_back(Attributes{{"Requirements", i / 6 % 2 == 0 ? "A > 0" : "B > 0"},
+                                                       {"A", std::to_string(i / 2 % 3)},
+                                                       {"JobStatus", i % 7 == 0 ? "5" : "1"}});
+        if (i % 5 != 0) job["B"] = std::to_string(i % 2);
+    }
+    Amending batch(batch_with(jobs));
+    for (Attributes& job : jobs) {
+        for (const auto& [name, text] : changes) job[name] = text;
+    }
+    const Description wanted = describe(batch_with(jobs), 7, "ada");
+    const auto shape_at = [](const auto& sorted, Proc proc) {
+        return sorted.shapes.at(std::ranges::upper_bound(sorted.runs, proc, {}, &Run::end)->shape);
+    };
+    for (const auto& [first, end] : {std::pair<Proc, Proc>{31, 59}, {0, 60}}) {
+        const Shapes found = batch.reshaper.shapes_of(first, end, changes);
+        REQUIRE(found.runs.back().end == end);
+        for (Proc proc = first; proc < end; ++proc) CHECK(shape_at(found, proc) == shape_at(wanted, proc));
+    }
+}
+
+TEST_CASE("an amendment parses each shape once, and visits no job unless it reads something new") {
+    Amending batch(alternating(1000, 10));
+    CHECK(batch.reshaper.shapes_of(0, 10'000, {{"JobPrio", "5"}}).runs.size() == 1000);
+    for (Proc proc = 0; proc < 1000; ++proc) batch.reshaper.shapes_of(proc, proc + 1, {{"JobPrio", "5"}});
+    CHECK(batch.effort.shapes == 2);
+    CHECK(batch.effort.cells < 10);
+
+    std::vector<Attributes> jobs;
+    for (int i = 0; i < 1000; ++i) jobs.push_back({{"Size", std::to_string(i % 3)}});
+    Amending sized(batch_with(jobs));
+    CHECK(sized.reshaper.shapes_of(0, 1000, {{"Rank", "Size"}}).runs.size() == 1000);
+    CHECK(sized.effort.shapes == 3);
+}
+
+TEST_CASE("an amendment that would take too long is refused as soon as that shows") {
+    Amending uneven(alternating(20'001, 1));
+    CHECK_THROWS_WITH(uneven.reshaper.shapes_of(0, 20'001, {{"JobPrio", "5"}}),
+                      Catch::Contains("leave more than 20000 stretches"));
+    uneven.effort = {.limited = true};
+    const auto level = [&] { return uneven.reshaper.shapes_of(0, 20'001, {{"RequestMemory", "300"}}); };
+    for (int i = 0; i < 4; ++i) CHECK(level().runs.size() == 1);
+    CHECK_THROWS_WITH(level(), Catch::Contains("cover more than 100000 stretches"));
+
+    Amending plain({.count = max_batch_jobs});
+    CHECK(plain.reshaper.shapes_of(0, max_batch_jobs, {{"JobPrio", "5"}}).runs.size() == 1);
+    CHECK_THROWS_WITH(plain.reshaper.shapes_of(0, max_batch_jobs, {{"Rank", "ProcId"}}),
+                      Catch::Contains("more than 2000 different sets"));
+    CHECK(plain.effort.shapes == 2001);
 }
 
 TEST_CASE("a person is named, or else is a group, or else a folder") {
