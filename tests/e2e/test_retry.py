@@ -85,6 +85,27 @@ def test_retries_and_edits_outlast_the_coordinator_and_a_power_cut(pool):
     assert other.read("granted") == "321\n"
 
 
+def test_a_job_that_failed_under_an_earlier_coordinator_keeps_its_edit(pool):
+    sh = pool.grow_to(1).nodes[0].shell()
+    batch = sh.submit_script("echo $GRID_ATTEMPT $GRID_MEMORY_MB > granted; false", "hold = true", count=2)
+    sh.grid(f"edit {batch}.0 --memory 321M")
+    sh.grid(f"release {batch}.0")
+    sh.grid(f"wait {batch}.0", status=1)
+    sh.node.kill()
+    sh.node.restart()
+    sh.grid(f"retry {batch}.0")
+    sh.grid(f"wait {batch}.0", status=1)
+    assert sh.read("granted") == "2 321\n"
+
+
+def test_an_edit_that_would_stall_the_coordinator_is_refused(sh):
+    batch = sh.submit_script("true", "hold = true", count=5000)
+    sh.refused(f"edit {batch} Rank=ProcId", "more than 2000 different sets", "single jobs")
+    assert sh.json(f"edit {batch}.7 Rank=ProcId")["changed"] == 1
+    assert sh.json(f"edit {batch} --priority 5")["changed"] == 5000
+    sh.grid(f"rm {batch}")
+
+
 def test_a_retry_is_delivered_after_a_recovery(pool):
     sh, mended = pool.grow_to(3).nodes[1].shell(), pool.gate()
     batch = submit_broken(sh, mended)
