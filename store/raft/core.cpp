@@ -136,7 +136,7 @@ Core::Follower* Core::follow(NodeId sender) {
     if (leader() == no_node) role_ = Follower{.leader = sender};
     if (leader() != sender) return nullptr;
     auto& follower = std::get<Follower>(role_);
-    follower.heard_at = now_;
+    note_leader_heard(now_ - std::exchange(follower.heard_at, now_));
     // Every leader holds what is committed, so the compacted part of the log needs no comparing.
     follower.matched = std::max(follower.matched, commit_);
     restart_election_timer();

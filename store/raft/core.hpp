@@ -83,6 +83,14 @@ private:
         std::optional<Transfer> transfer;
     };
 
+    // A new leader may stand still while it loads a huge queue. So would its successor, and so on for ever,
+    // unless each one in a row that falls silent at once is given longer.
+    struct Probation {
+        Term term = 0;
+        int leaders = 0;  // in a row, the present one included
+        Millis heard_for{};
+    };
+
     // core.cpp
     bool disruptive(NodeId from, const Message& message) const;
     void answer_stale(NodeId from, const Message& message);
@@ -93,6 +101,8 @@ private:
     void store_entries(Follower& follower, const Append& append);
 
     // elections.cpp
+    Millis patience() const;
+    void note_leader_heard(Millis silence);
     void restart_election_timer();
     bool may_stand() const;
     bool loyal() const;
@@ -132,6 +142,7 @@ private:
     Millis clock_reading_;
     Millis now_{};  // time spent running, which leaves out stalls
     Millis election_at_{};
+    Probation probation_;
 };
 
 }  // namespace grid::store::raft

@@ -5,10 +5,31 @@
 #include "store/raft/core.hpp"
 
 namespace grid::store::raft {
+namespace {
+
+// In election timeouts: how long a new leader must be heard steadily.
+constexpr int probation_length = 2;
+constexpr int max_patience_doublings = 5;
+
+}  // namespace
+
+Millis Core::patience() const {
+    if (leader() == no_node || leader() == self_) return options_.election_timeout;
+    return options_.election_timeout * (1 << std::max(probation_.leaders - 1, 0));
+}
+
+void Core::note_leader_heard(Millis silence) {
+    if (probation_.term != term()) {
+        probation_ = {term(), std::min(probation_.leaders, max_patience_doublings) + 1};
+        return;
+    }
+    probation_.heard_for += std::min(silence, 2 * options_.heartbeat);
+    if (probation_.heard_for >= probation_length * options_.election_timeout) probation_.leaders = 0;
+}
 
 void Core::restart_election_timer() {
     const auto spread = static_cast<std::uint64_t>(options_.election_timeout.count());
-    election_at_ = now_ + options_.election_timeout + Millis(random_() % spread);
+    election_at_ = now_ + patience() + Millis(random_() % spread);
 }
 
 // Until its removal is committed, a voter may be the only one whose log can win (4.2.2).
@@ -21,7 +42,7 @@ bool Core::may_stand() const {
 // Has a leader that is known to work, and so helps nobody to replace it.
 bool Core::loyal() const {
     const auto* follower = std::get_if<Follower>(&role_);
-    return leader() != no_node && (!follower || now_ < follower->heard_at + options_.election_timeout);
+    return leader() != no_node && (!follower || now_ < follower->heard_at + patience());
 }
 
 bool Core::is_majority(const std::set<NodeId>& nodes) const {

@@ -51,7 +51,9 @@ struct Cluster::Node : Host {
     void leading_changed(bool leading) override {
         insist(leading != leading_term.has_value(), "leading_changed alternates");
         leading_term = leading ? std::optional(replica->term()) : std::nullopt;
-        if (leading) cluster.check_complete(*this);
+        if (!leading) return;
+        cluster.check_complete(*this);
+        busy_until = cluster.now_ + cluster.start_time;
     }
 
     void end_turn() {
@@ -66,6 +68,7 @@ struct Cluster::Node : Host {
     std::optional<Replica> replica;
     std::optional<Millis> flush_ends_at;
     std::optional<Term> leading_term;
+    Millis busy_until{};
     bool turn_due = false;
     int restores = 0;
 };
@@ -186,11 +189,16 @@ void Cluster::make_leader(NodeId node) {
 void Cluster::step() {
     now_ += step_time;
     while (!network_.empty() && network_.begin()->first <= now_) {
-        const Packet packet = std::move(network_.extract(network_.begin()).mapped());
-        if (up(packet.to)) (*this)[packet.to].receive(packet.from, decode<raft::Message>(packet.bytes), now_);
+        Packet packet = std::move(network_.extract(network_.begin()).mapped());
+        if (!up(packet.to)) continue;
+        if (const Millis free_at = nodes_.at(packet.to)->busy_until; now_ < free_at) {
+            network_.emplace(free_at, std::move(packet));
+        } else {
+            (*this)[packet.to].receive(packet.from, decode<raft::Message>(packet.bytes), now_);
+        }
     }
     for (const auto& [id, node] : nodes_) {
-        if (!node->replica) continue;
+        if (!node->replica || now_ < node->busy_until) continue;
         if (node->flush_ends_at && *node->flush_ends_at <= now_) {
             node->flush_ends_at.reset();
             node->database.complete_flush();

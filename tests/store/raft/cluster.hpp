@@ -32,6 +32,7 @@ public:
 
     Route route = [](auto&&...) { return std::vector{0ms}; };
     std::function<Millis(NodeId)> flush_time = [](NodeId) { return 0ms; };
+    Millis start_time{};  // for which each new leader stands still
     std::mt19937_64 random;
 
     Replica& operator[](NodeId node);

@@ -47,6 +47,27 @@ TEST_CASE("a membership entry in the middle of a batch takes effect at its own i
     CHECK_FALSE(cluster.committed("minority"));
 }
 
+TEST_CASE("leaders that need several timeouts to begin are not replaced for ever") {
+    const int voters = GENERATE(3, 5, 7);
+    Cluster cluster(voters, voters);
+    cluster.start_time = 2500ms;
+    cluster.crash(a);
+    cluster.start(a);
+    cluster.commit(1);
+    cluster.run(10s);
+    const NodeId leader = cluster.leader();
+    const Term term = cluster[leader].term();
+    cluster.run(20s);
+    CHECK(cluster[leader].term() == term);
+
+    // The patience does not outlast the slow start.
+    cluster.start_time = 0ms;
+    cluster.crash(leader);
+    const Millis crashed_at = cluster.now();
+    cluster.await_leader();
+    CHECK(cluster.now() - crashed_at < 2s);
+}
+
 TEST_CASE("a follower that has compacted past the leader's probe does not stall") {
     Cluster cluster(3, 3, tiny);
     // Its replies are lost, so the leader learns nothing of its progress.
