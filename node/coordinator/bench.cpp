@@ -189,6 +189,10 @@ void Bench::credit(NodeId node, const Person& person) {
 void Bench::accuse(NodeId node, const Evidence& evidence, const std::string& example, Millis now) {
     Record& record = records_[node];
     const Sentence* last = sentence_for(node, evidence.person);
+    if (const auto whole = record.sentences.find(Scope{});
+        whole != record.sentences.end() && whole->second.until && whole->second.accuser != evidence.person) {
+        note_change(node, std::exchange(whole->second.accuser, {}));
+    }
     if (last != nullptr && (last->until || evidence.failed_at < last->served_at)) return;
     if (record.evidence.size() >= max_evidence) record.evidence.erase(record.evidence.begin());
     record.evidence.push_back(evidence);
@@ -214,7 +218,7 @@ void Bench::accuse(NodeId node, const Evidence& evidence, const std::string& exa
     const bool alone = accusers.size() == 1 && (sentence.times == 1 || sentence.accuser == evidence.person);
     sentence.accuser = alone ? evidence.person : Scope{};
     std::erase_if(record.evidence, [&](const Evidence& each) { return whole || each.person == scope; });
-    note_change(node, scope);
+    note_change(node, whole ? sentence.accuser : scope);
     for (auto& [id, batch] : batches_) {
         if (whole || batch.person == scope) blame(id, batch, node);
     }
@@ -257,7 +261,7 @@ void Bench::tick(Millis now) {
             if (!sentence.until || now < *sentence.until) continue;
             sentence.until.reset();
             sentence.served_at = ++serial_;
-            note_change(node, scope);
+            note_change(node, scope ? scope : sentence.accuser);
         }
     }
 }
@@ -280,9 +284,10 @@ std::map<NodeId, std::string> Bench::bars(BatchId id) const {
         if (streak.paused_until) found[node] = "resting from this batch, whose jobs keep failing on it";
     }
     for (const auto& [node, record] : records_) {
-        const auto own = record.sentences.find(batch.person);
-        if (own != record.sentences.end() && own->second.until)
-            found[node] = "benched for this person: " + own->second.reason;
+        for (const auto& [scope, sentence] : record.sentences) {
+            if (sentence.until && (scope ? scope : sentence.accuser) == batch.person)
+                found[node] = "benched for this person: " + sentence.reason;
+        }
     }
     return found;
 }
@@ -295,8 +300,8 @@ std::optional<Bench::Notice> Bench::notice(NodeId node) const {
         const std::string whom = scope ? fmt::format(" for {}{}", scope->owner,
                                                      scope->name.empty() ? "" : " (" + scope->name + ")")
                                        : "";
-        return Notice{fmt::format("benched{}: {}", printable(whom), sentence.reason), *sentence.until,
-                      !scope};
+        return Notice{fmt::format("benched{}: {}", printable(whom), sentence.reason), *sentence.until, !scope,
+                      !scope && !sentence.accuser};
     }
     return std::nullopt;
 }

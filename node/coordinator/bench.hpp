@@ -35,7 +35,8 @@ public:
     struct Notice {
         std::string reason;
         Millis until{};
-        bool for_everyone = true;
+        bool drained = true;  // it is not known to work for anybody
+        bool closed = true;   // to everybody, which takes more than one person's jobs
     };
 
     // Its times are multiples of this.

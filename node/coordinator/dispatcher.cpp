@@ -205,7 +205,7 @@ void Dispatcher::on_peer(NodeId node) {
         machine.closed = "not reporting to the coordinator";
     } else if (!known.fault.empty()) {
         machine.closed = "drained: " + known.fault;
-    } else if (const auto benched = referee_.notice(node); benched && benched->for_everyone) {
+    } else if (const auto benched = referee_.notice(node); benched && benched->closed) {
         machine.closed = benched->reason;
     }
     scheduler_.set_machine(std::move(machine));
@@ -406,7 +406,7 @@ api::NodeStatus Dispatcher::status_of(NodeId node) const {
     } else if (!known->second.fault.empty()) {
         status.state = "drained";
         status.reason = known->second.fault;
-    } else if (benched && benched->for_everyone) {
+    } else if (benched && benched->drained) {
         status.state = "drained";
     } else {
         const job::Resources used = scheduler_.used(node);

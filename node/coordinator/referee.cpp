@@ -13,6 +13,7 @@ using store::JobId;
 constexpr std::size_t machines_to_try = 3, machines_to_try_after_success = 6;
 constexpr std::uint32_t unstartable_batch = 3;
 constexpr std::size_t max_avoided = 32;
+constexpr std::size_t jobs_per_retry = 1000;
 constexpr std::size_t max_cause_bytes = 200;
 
 job::Attributes avoiding(std::vector<std::string> names) {
@@ -45,9 +46,15 @@ void Referee::applied(const store::Entry& entry, const store::Applied& applied) 
     }
     for (std::size_t i = 0; i < entry.commands.size() && !retries_.empty(); ++i) {
         const auto* retry = std::get_if<store::Retry>(&entry.commands[i]);
-        if (retry == nullptr || retries_.erase(retry->request) == 0) continue;
-        const job::Selector& job = retry->jobs.front();
-        if (Result changed = applied.answers[i]; !changed || *changed == 0)
+        if (retry == nullptr || !retries_.contains(retry->request)) continue;
+        Result changed = applied.answers[i];
+        if (changed && (*changed & store::more_to_do) != 0) {
+            unfinished_.push_back(*retry);
+            continue;
+        }
+        retries_.erase(retry->request);
+        if (changed && *changed != 0) continue;
+        for (const job::Selector& job : retry->jobs)
             bench_.drop(job.batch, job.proc.value_or(0), job.proc.value_or(0) + 1);
     }
 }
@@ -208,16 +215,24 @@ job::Attributes Referee::steer_away(JobId job, NodeId node) {
 
 void Referee::follow_bench(Commands& commands) {
     const Bench::Changes changes = bench_.take_changes();
+    // Jobs share a command where they can, because each command has the batch searched for its first failure.
+    std::map<std::tuple<BatchId, NodeId, job::Attributes>, std::size_t> latest;
+    std::vector<store::Retry> retries = std::exchange(unfinished_, {});
     for (const auto& [job, node] : changes.reruns) {
-        store::Retry retry;
-        retries_.insert(retry.request = context_.random());
-        retry.caller = {"grid", true};
-        retry.jobs = {{job.batch, job.proc}};
-        retry.attributes = steer_away(job, node);
-        retry.reason = fmt::format("it failed on {}, where jobs keep failing, and runs again elsewhere",
-                                   context_.view.roster().name_of(node));
-        commands.emplace_back(std::move(retry));
+        job::Attributes avoided = steer_away(job, node);
+        const auto [place, is_new] = latest.try_emplace({job.batch, node, avoided});
+        if (is_new || retries[place->second].jobs.size() == jobs_per_retry) {
+            place->second = retries.size();
+            store::Retry& retry = retries.emplace_back();
+            retries_.insert(retry.request = context_.random());
+            retry.caller = {"grid", true};
+            retry.attributes = std::move(avoided);
+            retry.reason = fmt::format("it failed on {}, where jobs keep failing, and runs again elsewhere",
+                                       context_.view.roster().name_of(node));
+        }
+        retries[place->second].jobs.push_back({job.batch, job.proc});
     }
+    for (store::Retry& retry : retries) commands.emplace_back(std::move(retry));
     for (const BatchId id : changes.batches) scheduler_.set_barred(id, bench_.bars(id));
     for (const NodeId node : changes.machines) {
         const auto benched = bench_.notice(node);

@@ -56,7 +56,8 @@ private:
     std::function<void(NodeId)> on_machine_;
     Bench bench_;
     std::map<store::BatchId, Notes> notes_;
-    std::set<std::uint64_t> retries_;  // the requests of its own that are on their way
+    std::set<std::uint64_t> retries_;       // the requests of its own that are on their way
+    std::vector<store::Retry> unfinished_;  // those for which the last entry had too little room
 };
 
 }  // namespace grid::node

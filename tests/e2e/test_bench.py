@@ -36,6 +36,16 @@ def test_a_black_hole_is_benched_eats_no_job_and_returns(trio):
     assert (trio.status()["bad"]["state"], trio.status()["bad"]["reason"]) == ("ready", "")
 
 
+def test_all_of_many_failures_on_a_benched_machine_run_again(pool):
+    sh, gate = pool.add("good", "--set cpus=4").shell(), pool.gate()
+    pool.add("bad", "--set cpus=80 --set memory=80G")
+    pool.settle()
+    batch = sh.submit_script(f"{FAILS_ON_BAD}; {gate.wait}", count=84)
+    eventually(lambda: sum(ad["JobStatus"] == COMPLETED for ad in sh.json(f"jobs {batch}")) == 80, "failures")
+    gate.open()
+    assert {ad["LastRemoteHost"] for ad in sh.finish(batch)} == {"good"}
+
+
 def test_a_machine_that_works_for_others_is_benched_for_one_person(trio):
     sh, gate = trio["good1"].shell(), trio.gate()
     theirs = sh.submit_script(gate.wait, "grid_person = bob", trio["bad"].only_here)

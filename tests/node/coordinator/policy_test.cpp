@@ -217,7 +217,7 @@ struct Lab {
 
     std::string state_of_a(store::BatchId batch = 1) const {
         const auto notice = bench.notice(node('a'));
-        if (notice) return notice->for_everyone ? "benched" : "benched for one";
+        if (notice) return notice->drained ? "benched" : "benched for one";
         return bench.bars(batch).contains(node('a')) ? "paused" : "open";
     }
 };
@@ -257,6 +257,17 @@ TEST_CASE("only failures that succeed elsewhere bench a machine", "[bench]") {
     CHECK(lab.reruns == row.reruns);
     CHECK(lab.state_of_a() == row.state);
     CHECK(lab.bench.bars(3).empty());
+}
+
+TEST_CASE("it takes two people's jobs to close a machine to everybody", "[bench]") {
+    Lab lab;
+    lab.play(black_hole);
+    CHECK(lab.bench.bars(2).contains(Lab::node('a')));
+    CHECK(lab.bench.bars(3).empty());
+    CHECK_FALSE(lab.bench.notice(Lab::node('a')).value().closed);
+    lab.play("3.0a- 3.0b+");
+    CHECK(lab.reruns.ends_with("3.0 "));
+    CHECK(lab.bench.notice(Lab::node('a')).value().closed);
 }
 
 TEST_CASE("a benched machine returns on probation", "[bench]") {
