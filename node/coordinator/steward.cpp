@@ -190,6 +190,8 @@ void Steward::answer(NodeId from, const Dismiss& request, const Then<Dismiss::Re
             then(Dismiss::Reply{
                 invitation_warning(name, store::open_invitations(replica_.state(), node, now), now)});
         }));
+    // Were it made a voter before that is applied, the pool could be left without a majority.
+    retiring_[node] = Millis::max();
 }
 
 }  // namespace grid::node

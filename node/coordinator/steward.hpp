@@ -35,7 +35,7 @@ private:
     store::Replica& replica_;
     Decisions& decisions_;
     std::function<bool(store::BatchId)> awaited_;
-    std::map<NodeId, Millis> retiring_;  // voters that are to be removed, and until when that is believed
+    std::map<NodeId, Millis> retiring_;  // nodes that are to be removed, and until when that is believed
     store::ForgettableBatches forgettable_;
     std::vector<store::BatchId> to_forget_;
     bool raising_ = false;

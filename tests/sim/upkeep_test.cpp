@@ -92,6 +92,21 @@ TEST_CASE("pinned files outlast the loss of one holder after another") {
     CHECK(pool.call(desk, api::Logs{std::to_string(result)}).data.size() == 10 * kib);
 }
 
+TEST_CASE("a standby that is being removed is not made a voter") {
+    // A third machine lets the pool grow from one voter to three, by way of two.
+    const int delay = GENERATE(range(0, 150));
+    const std::size_t standby = GENERATE(1, 2);
+    World world(1);
+    Pool pool(world, {1, 1, 1}, 2);
+    const store::Replica& replica = pool[0].node().replica();
+    pool.await([&] { return replica.config().contains(pool[1].id()) ? "" : "there is no standby"; });
+    pool[2].start();
+    pool.await([&] { return replica.config().contains(pool[2].id()) ? "" : "the third has not joined"; });
+    world.run_for(Millis(delay));
+    pool.call(pool[0], api::RemoveNode{pool[standby].name()});
+    CHECK_FALSE(replica.config().voters.contains(pool[standby].id()));
+}
+
 TEST_CASE("a corrupt copy that nobody reads is found and replaced within days") {
     Story story({1, 1, 1});
     Pool& pool = story.pool;
@@ -121,6 +136,7 @@ TEST_CASE("an input that is damaged while the others arrive never reaches the jo
     for (const std::size_t peer : {0, 1, 2}) pool.network.cut(pool[peer].id(), pool[3].id(), 1s);
     story.world.run_for(500ms);
     REQUIRE(pool.history.count(batch, EventKind::started) == 0);
+    pool.history.pins.harmed(pool[3].id());
     disk.corrupt(std::ranges::find_if(disk.files, is_whole)->second);
     CHECK(story.wait(pool[0], batch).succeeded == 1);
 }
