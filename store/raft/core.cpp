@@ -62,6 +62,9 @@ void Core::receive(NodeId from, const Message& message) {
     const Term theirs = term_of(message);
     if (theirs < term()) return answer_stale(from, message);
     if (theirs > term()) {
+        // A last heartbeat shows the voters that this leader was only slow.
+        if (const auto* leader = std::get_if<Leader>(&role_); leader && !leader->transfer)
+            ask_voters(Append{term(), log_.last(), {}, commit_});
         log_.set_ballot({theirs, no_node});
         step_down();
     }
@@ -121,6 +124,7 @@ bool Core::disruptive(NodeId from, const Message& message) const {
 
 // Tells a deposed leader or a late candidate of the new term.
 void Core::answer_stale(NodeId from, const Message& message) {
+    if (const auto* append = std::get_if<Append>(&message)) note_false_alarm(append->term);
     if (std::holds_alternative<Append>(message) || std::holds_alternative<PreVoteRequest>(message)) {
         send(from, Outdated{term()});
     }

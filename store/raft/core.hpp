@@ -84,11 +84,12 @@ private:
     };
 
     // A new leader may stand still while it loads a huge queue. So would its successor, and so on for ever,
-    // unless each one in a row that falls silent at once is given longer.
+    // unless new leaders are given longer each time that a replaced one turns out to be alive.
     struct Probation {
         Term term = 0;
-        int leaders = 0;  // in a row, the present one included
         Millis heard_for{};
+        int false_alarms = 0;  // since a leader was last heard steadily
+        Term last_false_alarm = 0;
     };
 
     // core.cpp
@@ -103,6 +104,7 @@ private:
     // elections.cpp
     Millis patience() const;
     void note_leader_heard(Millis silence);
+    void note_false_alarm(Term replaced);
     void restart_election_timer();
     bool may_stand() const;
     bool loyal() const;

@@ -15,16 +15,19 @@ constexpr int max_patience_doublings = 5;
 
 Millis Core::patience() const {
     if (leader() == no_node || leader() == self_) return options_.election_timeout;
-    return options_.election_timeout * (1 << std::max(probation_.leaders - 1, 0));
+    return options_.election_timeout * (1 << probation_.false_alarms);
 }
 
 void Core::note_leader_heard(Millis silence) {
-    if (probation_.term != term()) {
-        probation_ = {term(), std::min(probation_.leaders, max_patience_doublings) + 1};
-        return;
-    }
+    if (std::exchange(probation_.term, term()) != term()) probation_.heard_for = 0ms;
     probation_.heard_for += std::min(silence, 2 * options_.heartbeat);
-    if (probation_.heard_for >= probation_length * options_.election_timeout) probation_.leaders = 0;
+    if (probation_.heard_for >= probation_length * options_.election_timeout) probation_.false_alarms = 0;
+}
+
+void Core::note_false_alarm(Term replaced) {
+    if (replaced <= probation_.last_false_alarm) return;
+    probation_.last_false_alarm = replaced;
+    probation_.false_alarms = std::min(probation_.false_alarms + 1, max_patience_doublings);
 }
 
 void Core::restart_election_timer() {

@@ -38,7 +38,9 @@ struct Cluster::Node : Host {
     void send(NodeId to, raft::Message message) override {
         if (const auto* append = std::get_if<raft::Append>(&message)) {
             insist(cluster.leaders_.emplace(append->term, id).first->second == id, "one leader per term");
-            insist(append->commit >= replica->applied(), "the commit index never falls");
+            // A replaced leader's last heartbeat waits for the flush of its new term.
+            insist(append->term < replica->term() || append->commit >= replica->applied(),
+                   "the commit index never falls");
         }
         cluster.post(id, to, message);
     }

@@ -60,12 +60,16 @@ TEST_CASE("leaders that need several timeouts to begin are not replaced for ever
     cluster.run(20s);
     CHECK(cluster[leader].term() == term);
 
-    // The patience does not outlast the slow start.
+    // The patience does not outlast the slow start, and leaders that really die at once earn none.
     cluster.start_time = 0ms;
-    cluster.crash(leader);
-    const Millis crashed_at = cluster.now();
-    cluster.await_leader();
-    CHECK(cluster.now() - crashed_at < 2s);
+    for (int round = 0; round < 8; ++round) {
+        const NodeId victim = cluster.leader();
+        const Millis crashed_at = cluster.now();
+        cluster.crash(victim);
+        cluster.await_leader();
+        CHECK(cluster.now() - crashed_at < 2s);
+        cluster.start(victim);
+    }
 }
 
 TEST_CASE("a follower that has compacted past the leader's probe does not stall") {
