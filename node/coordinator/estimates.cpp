@@ -24,7 +24,7 @@ std::optional<Millis> Outlook::first_room(const Person& person, const Shape& sha
     std::optional<Millis> first;
     for (const Fit& fit : shape.fits) {
         const Slot& slot = *fit.slot;
-        if (slot.reservation && &slot != person.reserved) continue;
+        if (slot.reservation && slot.reservation->person != &person) continue;
         if (slot.reservation && slot.reservation->shape != &shape) continue;
         const auto [known, is_new] = releases.try_emplace(&slot);
         if (is_new) known->second = slot.releases(wall, false);

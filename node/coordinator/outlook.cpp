@@ -148,8 +148,7 @@ std::string Outlook::withheld_room(const Shape& shape) {
         } else if (slot.reservation) {
             return fmt::format(
                 "waiting for room; what is free on {} is reserved for job {}, and only a job with a "
-                "short "
-                "enough time limit may use it",
+                "short enough time limit may use it",
                 slot.machine->name,
                 slot.reservation->person->lane_of(*slot.reservation->shape)->next().text());
         }
@@ -167,9 +166,10 @@ const Outlook::Verdict& Outlook::verdict(Person& person, Shape& shape) {
     found.cpus = expected_cpus(person, shape);
     found.start = first_room(person, shape);
 
-    if (person.reserved != nullptr && person.reserved->reservation->shape == &shape) {
-        found.reason = fmt::format("waiting for room for {}; {} is reserved for job {}", text_of(shape.least),
-                                   person.reserved->machine->name, person.lane_of(shape)->next().text());
+    if (person.reserves_for(shape)) {
+        found.reason =
+            fmt::format("waiting for room for {}; {} is reserved for job {}", text_of(shape.least),
+                        person.reserved.front()->machine->name, person.lane_of(shape)->next().text());
         return found;
     }
     found.reason = limit_reason(state, person, shape.least, false);
@@ -180,7 +180,8 @@ const Outlook::Verdict& Outlook::verdict(Person& person, Shape& shape) {
         found.start = found.start && turn ? std::max(found.start, turn) : std::nullopt;
     }
     if (!found.reason.empty()) return found;
-    if (!before.empty()) {
+    found.reason = withheld_room(shape);
+    if (!before.empty() && (found.reason.empty() || before.front()->reserved.empty())) {
         const Person& rival = *before.front();
         found.reason =
             fmt::format("waiting for its fair share: {} {}, and goes first",
@@ -188,7 +189,6 @@ const Outlook::Verdict& Outlook::verdict(Person& person, Shape& shape) {
                         why_before(rival, person));
         return found;
     }
-    found.reason = withheld_room(shape);
     if (found.reason.empty()) {
         found.reason =
             fmt::format("waiting for room on {} for {}",
@@ -298,16 +298,20 @@ std::string Scheduler::mismatch(job::BatchId id, Millis wall) {
         }
         return false;
     };
-    for (std::uint32_t number = 0; number < batch.parts.size() && matches < matches_per_question; ++number) {
-        Shape& shape = *batch.parts[number]->shape;
-        if (has_machine(shape)) continue;
+    // Held jobs count only when none waits, because the scheduler cannot tell them from ended ones.
+    const bool some_wait = std::ranges::any_of(batch.parts, [](const auto& part) { return part->count > 0; });
+    std::set<const Part*> seen;
+    for (job::Proc next = 0; next < batch.runs.back().end && seen.size() < batch.parts.size();) {
+        const auto [part, until] = batch.part_at(next);
+        const job::Proc first = std::exchange(next, until);
+        if (!seen.insert(part).second || (some_wait && part->count == 0)) continue;
+        if (matches >= matches_per_question) break;
+        if (has_machine(*part->shape)) continue;
         matches += state_->slots.size();
-        const std::string reason = deadlock(*state_, *batch.person, shape, wall);
-        if (reason.empty()) continue;
-        const auto run = std::ranges::find(batch.runs, number, &job::Run::shape);
-        if (run == batch.runs.end()) continue;
-        return fmt::format("job {}.{} will wait: {}", id, run == batch.runs.begin() ? 0 : std::prev(run)->end,
-                           reason);
+        const std::string reason = deadlock(*state_, *batch.person, *part->shape, wall);
+        if (!reason.empty())
+            return fmt::format("job {}.{} will wait: {}", id, some_wait ? part->waiting.front() : first,
+                               reason);
     }
     return "";
 }

@@ -38,8 +38,8 @@ struct Option {
     bool ahead = false;
 };
 
-// A lane that was passed over. By name, since placing a job can close other lanes.
-struct Candidate {
+// A lane, by name, since placing a job can close other lanes.
+struct PassedOver {
     Person* person;
     Shape* shape;
 };
@@ -63,6 +63,15 @@ std::optional<Millis> longest_run(const Lane& lane) {
     if (batch.runs_seen < runs_to_trust) return limit;
     return std::min(Millis{std::llround(batch.longest_run_ms * run_time_margin)},
                     limit.value_or(Millis::max()));
+}
+
+// True if the job needs no more than this shape's jobs leave beside the GPUs that it takes.
+bool is_kept_for(const Fit& fit, const Shape& shape) {
+    const Slot& slot = *fit.slot;
+    const job::Resources& needs = fit.match.needs;
+    const std::int64_t idle = slot.machine->total.gpus - slot.used.gpus;
+    const job::Resources kept = slot.kept_for(idle) - slot.kept_for(idle - needs.gpus);
+    return shape.spares_gpus && needs.cpus <= kept.cpus && needs.memory_mb <= kept.memory_mb;
 }
 
 // Lowest first.
@@ -164,7 +173,7 @@ private:
             return false;
         }
         Option option = best_option(lane);
-        while (option.fit != nullptr && reserve_before(*option.fit)) option = best_option(lane);
+        while (option.fit != nullptr && reserve_before(*option.fit, person)) option = best_option(lane);
         if (option.fit == nullptr) option = best_ahead(lane);
         if (option.fit != nullptr) {
             place(lane, option);
@@ -265,10 +274,9 @@ private:
         Batch& batch = lane.batch();
         Slot& slot = *option.fit->slot;
         const job::JobId job = lane.next();
-        Slot* own = person.reserved;
-        if (own != nullptr && (own->reservation->shape == &shape || (own == &slot && option.intrudes))) {
-            state_.cancel_reservation(*own);
-        }
+        const bool is_own = slot.reservation && slot.reservation->person == &person;
+        if (person.reserves_for(shape) || (is_own && option.intrudes))
+            state_.cancel_reservation(is_own ? slot : *person.reserved.back());
         if (slot.reservation && option.intrudes) ++slot.reservation->newcomers;
 
         job::Resources resources = option.fit->match.needs;
@@ -312,7 +320,7 @@ private:
     void reserve(Slot& slot, Reservation reservation) {
         reservation.forecast.reset();
         slot.reservation = reservation;
-        reservation.person->reserved = &slot;
+        reservation.person->reserved.push_back(&slot);
         state_.reserved.push_back(&slot);
         ++state_.changes;
     }
@@ -334,21 +342,39 @@ private:
         return {best, least.first};
     }
 
+    // Or else wide jobs would win their share of a full pool only at the pace of one drain after another.
+    bool deserves_another(Person& person, const Shape& shape, const Person& rival) {
+        const std::size_t has = person.reserved.size();
+        if (!person.reserves_for(shape) || person.lane_of(shape)->parts.begin()->second->count <= has)
+            return false;
+        const job::Resources with_it = shape.least * static_cast<std::int64_t>(has + 1);
+        const bool same_account = person.account == rival.account;
+        const Share& ours = same_account ? static_cast<const Share&>(person) : *person.account;
+        const Share& theirs = same_account ? static_cast<const Share&>(rival) : *rival.account;
+        return within_limits(state_, person, with_it) &&
+               state_.scales.share_of(ours.running + with_it) * ours.handicap / ours.weight() <
+                   theirs.place->holds;
+    }
+
     // A job is about to take this room. True if an earlier one that needs more has got a reservation for it.
-    bool reserve_before(const Fit& taken) {
+    bool reserve_before(const Fit& taken, const Person& taker) {
         const std::size_t most = std::max(min_reservations, state_.slots.size() / machines_per_reservation);
         const Slot& slot = *taken.slot;
         const job::Resources free = slot.machine->total - slot.used;
         for (const auto [person, shape] : candidates_) {
             if (state_.reserved.size() >= most) break;
-            if (person->reserved != nullptr || person->lane_of(*shape) == nullptr) continue;
+            if (person->lane_of(*shape) == nullptr) continue;
+            // The last few are kept for people who have none.
+            const bool plenty = state_.reserved.size() + min_reservations < most;
+            if (!person->reserved.empty() && !(plenty && deserves_another(*person, *shape, taker))) continue;
             const Fit* fit = shape->fit_on(slot);
             if (fit == nullptr || shape->has_room(*fit) || !within_limits(state_, *person, fit->match.needs))
                 continue;
             // While it lacks something that the later job does not take, it loses nothing.
             const job::Resources &needs = fit->match.needs, &takes = taken.match.needs;
             if ((needs.gpus > free.gpus && takes.gpus == 0) ||
-                (needs.disk_kb > free.disk_kb && takes.disk_kb == 0))
+                (needs.disk_kb > free.disk_kb && takes.disk_kb == 0) || is_kept_for(taken, *shape) ||
+                (takes.gpus > 0 && needs.fits_in(free)))
                 continue;
             if (Slot* best = soonest(*shape).first) {
                 reserve(*best, {person, shape, wall_, wall_ + first_reservation_review});
@@ -366,6 +392,7 @@ private:
         const Shape& wanted = *reservation.shape;
         if (&person == &holder && lane.shape == &wanted) return {&fit};
 
+        if (is_kept_for(fit, wanted)) return {&fit, Admission::beside};
         if (!reservation.forecast) {
             reservation.forecast =
                 slot.forecast(slot.releases(wall_, true), wanted.room_for(*wanted.fit_on(slot)), wall_);
@@ -394,7 +421,7 @@ private:
     std::uint64_t pass_;  // changes when backfill ends
     std::vector<Scheduler::Choice> choices_;
     std::size_t matches_ = 0, passed_ = 0;
-    std::vector<Candidate> candidates_;
+    std::vector<PassedOver> candidates_;
     std::size_t marked_ = 0;  // of those, the ones whose machines bear this plan's mark
     std::optional<job::Resources> most_free_;
     bool capped_ = false;  // a batch has left the line, so the cursors' counts may have cut the walk short

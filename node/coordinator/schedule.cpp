@@ -178,8 +178,7 @@ void State::leave_line(Lane& lane) {
 void State::park(Lane& lane) {
     leave_line(lane);
     parked.insert(&lane);
-    Slot* slot = lane.person->reserved;
-    if (slot != nullptr && slot->reservation->shape == lane.shape) cancel_reservation(*slot);
+    while (lane.person->reserves_for(*lane.shape)) cancel_reservation(*lane.person->reserved.back());
     line_up(*lane.person);
 }
 
@@ -280,7 +279,7 @@ void State::end(job::JobId job, Millis wall) {
 
 void State::cancel_reservation(Slot& slot) {
     if (!slot.reservation) return;
-    slot.reservation->person->reserved = nullptr;
+    std::erase(slot.reservation->person->reserved, &slot);
     slot.reservation.reset();
     std::erase(reserved, &slot);
     for (Running* job : slot.jobs) job->admission = Admission::ordinary;
@@ -299,6 +298,7 @@ void State::review(Millis wall) {
     for (Slot* slot : reserved) slot->reservation->forecast.reset();
 
     std::vector<Share*> rivals;
+    rivals.reserve(accounts.size());
     for (auto& [name, account] : accounts) rivals.push_back(&account);
     scales.review(rivals, wall);
     for (auto& [owner, account] : accounts) {

@@ -151,12 +151,15 @@ struct Person : Share {
     std::map<const Shape*, Lane> lanes;
     std::map<Turn, Lane*> line;
     std::optional<Millis> idle_since;  // while it has no batch
-    Slot* reserved = nullptr;
-    std::optional<Turn> tried;  // the last lane that was passed over, in the plan `tried_in`
+    std::vector<Slot*> reserved;       // all for one shape, oldest first
+    std::optional<Turn> tried;         // the last lane that was passed over, in the plan `tried_in`
     std::uint64_t tried_in = 0;
 
     std::string title() const;
     Lane* lane_of(const Shape& shape);
+    bool reserves_for(const Shape& shape) const {
+        return !reserved.empty() && reserved.front()->reservation->shape == &shape;
+    }
     // Its own and its account's.
     std::array<Share*, 2> shares();
 };

@@ -10,7 +10,9 @@ namespace {
 // So past use can tilt a split to three to one, but never lock anyone out.
 constexpr double least_handicap = 0.5, greatest_handicap = 1.5;
 // Differences in past use well below this part of a fair share do not tilt it.
-constexpr double slight_use = 0.02;
+constexpr double slight_use = 0.05;
+// About three quarters of a shortfall are then made up before it is forgotten.
+constexpr double handicap_power = 3;
 // With more rivals than slots, past use alone decides. Whoever has waited for this part of the half-life
 // with nothing running then goes before all but newcomers.
 constexpr int patience_divisor = 6;
@@ -84,8 +86,8 @@ void Scales::review(const std::vector<Share*>& rivals, Millis wall) const {
     }
     for (Share* share : rivals) {
         const double as_if_all = past_share_of(*share) / share->weight() * weight;
-        share->handicap =
-            std::clamp((as_if_all + slight_use) / (past + slight_use), least_handicap, greatest_handicap);
+        share->handicap = std::clamp(std::pow((as_if_all + slight_use) / (past + slight_use), handicap_power),
+                                     least_handicap, greatest_handicap);
     }
 }
 
