@@ -185,7 +185,7 @@ TEST_CASE_METHOD(Desk, "edit takes flags, attributes and a submit file's names")
         grid({"edit", "7", "request_memory=4G", "--after", "5", "RequestDisk=2 * DiskUsage", "--after", "6.1",
               "+tag=\"x\"", "--time", "1.5h", "8.0", "--after-any", "none", "priority=-1"});
     CHECK(outcome.out == "Changed 2 jobs; 3 could not be changed, having started or ended.\n");
-    CHECK_THAT(outcome.err, Contains("warning: job 7.0 will wait") && Contains("`grid release 7 8.0`"));
+    CHECK_THAT(outcome.err, Contains("warning: job 7.0 will wait") && !Contains("grid release"));
     CHECK(node->received<api::Edit>().at(0).attributes == job::Attributes{{"RequestMemory", "4096"},
                                                                           {"RequestDisk", "2 * DiskUsage"},
                                                                           {"GridAfter", "\"5,6.1\""},
@@ -193,6 +193,8 @@ TEST_CASE_METHOD(Desk, "edit takes flags, attributes and a submit file's names")
                                                                           {"tag", "\"x\""},
                                                                           {"AllowedExecuteDuration", "5400"},
                                                                           {"JobPrio", "-1"}});
+    // Only a change of dependencies lets a held job go by itself.
+    CHECK_THAT(grid({"edit", "7", "8.0", "priority=1"}).err, Contains("`grid release 7 8.0`"));
 }
 
 TEST_CASE_METHOD(Desk, "one person's jobs are not removed by a pool that cannot tell people apart") {

@@ -113,6 +113,7 @@ def test_a_crash_is_told_before_the_output_that_it_did_not_write(sh):
 
 
 def test_why_groups_failures_and_retry_reruns_only_those(lab, sh):
+    # On one machine, because failures in a row are otherwise tried on another.
     mended = lab.gate()
     batch = sh.submit_script(f"""
         [ ! -e {mended.path} ] || exit 0
@@ -120,7 +121,7 @@ def test_why_groups_failures_and_retry_reruns_only_those(lab, sh):
             0) echo "cannot open part-$1.csv at 0x$$ab" >&2; exit 1;;
             1) if [ $1 = 1 ]; then kill -SEGV $$; fi;;
             2) if [ $1 -lt 8 ]; then echo "division by zero" >&2; exit 1; fi;;
-        esac""", "arguments = $(ProcId)", count=28)
+        esac""", "arguments = $(ProcId)", lab["rack1"].only_here, count=28)
     assert f"grid why {batch}" in sh.grid(f"wait {batch}", status=1).stderr
     causes = sh.json(f"why {batch}")["causes"]
     assert [(cause["count"], cause["examples"][0]) for cause in causes] == [
