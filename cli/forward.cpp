@@ -216,6 +216,7 @@ private:
 
 void warn_of_silence(const api::Session& opened, std::uint16_t port) {
     std::vector<std::string> others;
+    others.reserve(opened.ports.size());
     for (const std::uint16_t other : opened.ports) others.push_back(std::to_string(other));
     warn(fmt::format("nothing in job {} listens on port {} yet{}; connections are refused until it does",
                      opened.job, port, others.empty() ? "" : ", only on " + join(others, ", ")));

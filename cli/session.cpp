@@ -15,7 +15,7 @@ constexpr Millis farewell_patience = 1s;
 constexpr Millis keep_alive_period = api::session_patience / 6;
 
 template <class Request>
-api::Session open(const std::string& node_folder, const Request& request) {
+api::Session ask_for_session(const std::string& node_folder, const Request& request) {
     try {
         return api::Client(node_folder).call(request);
     } catch (const Error& error) {
@@ -29,11 +29,11 @@ api::Session open(const std::string& node_folder, const Request& request) {
 }  // namespace
 
 api::Session open_session(const std::string& node_folder, const api::Shell& request) {
-    return open(node_folder, request);
+    return ask_for_session(node_folder, request);
 }
 
 api::Session open_session(const std::string& node_folder, const api::Forward& request) {
-    return open(node_folder, request);
+    return ask_for_session(node_folder, request);
 }
 
 template <class Request>

@@ -52,11 +52,4 @@ struct Shapes {
     std::vector<Run> runs;
 };
 
-// Of the jobs [first, end), with `changes` in the place of their own attributes.
-Shapes shapes_of(BatchReader& jobs, BatchId id, const std::string& owner, Proc first, Proc end,
-                 const Attributes& changes);
-// Throws Error if those would be more than a batch may have.
-void check_shapes(BatchReader& jobs, BatchId id, const std::string& owner, Proc first, Proc end,
-                  const Attributes& changes);
-
 }  // namespace grid::job

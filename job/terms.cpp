@@ -84,7 +84,7 @@ std::string text_of(const classad::Ad& ad, std::string_view name) {
 }
 
 std::string person_of(const classad::Ad& ad) {
-    if (const std::string given(trim(text_of(ad, attribute::person))); !given.empty()) {
+    if (std::string given(trim(text_of(ad, attribute::person))); !given.empty()) {
         if (given.size() <= max_person_bytes && printable(given) == given && given != "*" && is_named(given))
             return given;
         throw Error{

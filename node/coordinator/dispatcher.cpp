@@ -279,7 +279,7 @@ std::vector<store::Command> Dispatcher::decide() {
         commands.push_back(std::move(command));
     }
     for (store::Enforce& order : backlog_.decide()) enforce(std::move(order), commands);
-    for (Patrol::Finding& finding : patrol_.decide()) intervene(std::move(finding), commands);
+    for (const Patrol::Finding& finding : patrol_.decide()) intervene(finding, commands);
     for (const auto& choice : scheduler_.plan(assignments_per_entry, wall)) {
         const store::Placement placement{.node = choice.node, .resources = choice.resources};
         active_[choice.job] = {.placement = placement, .ahead = choice.ahead};
@@ -295,10 +295,10 @@ void Dispatcher::enforce(store::Enforce order, std::vector<store::Command>& comm
     commands.emplace_back(std::move(order));
 }
 
-void Dispatcher::intervene(Patrol::Finding finding, std::vector<store::Command>& commands) {
+void Dispatcher::intervene(const Patrol::Finding& finding, std::vector<store::Command>& commands) {
     const auto [batch, first, end] = finding.jobs;
-    auto& [verb, reason] = finding.intervention;
-    if (verb) return enforce({*verb, batch, first, end, std::move(reason)}, commands);
+    const auto& [verb, reason] = finding.intervention;
+    if (verb) return enforce({*verb, batch, first, end, reason}, commands);
     for (store::JobId job{batch, first}; job.proc < end; ++job.proc)
         commands.emplace_back(store::Requeue{{job, active_.at(job).number}, reason.text});
 }

@@ -84,7 +84,7 @@ private:
     void excuse_silence(Millis stall);
     void expire_leases(NodeId node, Worker& worker);
     void enforce(store::Enforce order, std::vector<store::Command>& commands);
-    void intervene(Patrol::Finding finding, std::vector<store::Command>& commands);
+    void intervene(const Patrol::Finding& finding, std::vector<store::Command>& commands);
     void on_event(const store::Event& event);
     Assignment assignment_of(store::JobId job, const Active& active);
 

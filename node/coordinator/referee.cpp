@@ -31,7 +31,7 @@ void Referee::add_batch(BatchId id, const store::BatchRecord& batch) {
     notes_[id].plain = !mentions(batches_.get(id).description->batch, exit_attributes) &&
                        queue_.amendments(id, 0, batch.count, 1).empty();
     bench_.add_batch(id, {batch.owner, batch.person});
-    if (auto bars = bench_.bars(id); !bars.empty()) scheduler_.set_barred(id, std::move(bars));
+    if (const auto bars = bench_.bars(id); !bars.empty()) scheduler_.set_barred(id, bars);
 }
 
 void Referee::remove_batch(BatchId id) {

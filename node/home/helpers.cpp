@@ -20,7 +20,7 @@ namespace {
 
 constexpr std::string_view peer = "the delivery helper";
 
-struct Answer {
+struct HelperAnswer {
     std::vector<std::uint64_t> sizes;
     std::optional<Error> error;
     GRID_FIELDS(sizes, error)
@@ -60,10 +60,10 @@ struct Helpers::Helper {
         send_frame(process.socket, encode(user));
     }
 
-    Answer ask(const std::string& request) {
+    HelperAnswer ask(const std::string& request) {
         try {
             send_frame(process.socket, request);
-            if (const auto answer = receive_frame(process.socket)) return decode<Answer>(*answer);
+            if (const auto answer = receive_frame(process.socket)) return decode<HelperAnswer>(*answer);
             throw Error{"the delivery helper ended", "", "system"};
         } catch (const Error&) {
             process.socket = {};
@@ -82,7 +82,7 @@ std::vector<std::uint64_t> Helpers::apply(User user, const std::vector<Step>& st
     }
     const std::scoped_lock lock(helper->mutex);
     if (!helper->process.socket) helper->start(user);
-    Answer answer = helper->ask(encode(steps));
+    HelperAnswer answer = helper->ask(encode(steps));
     if (answer.error) throw Error(*answer.error);
     const auto measures = std::ranges::count_if(
         steps, [](const Step& each) { return std::holds_alternative<step::Measure>(each); });
@@ -100,7 +100,7 @@ int Helpers::serve() {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     umask(022);
     while (const auto request = receive_frame(node)) {
-        Answer answer;
+        HelperAnswer answer;
         try {
             answer.sizes = apply_steps(decode<std::vector<Step>>(*request));
         } catch (const Error& error) {

@@ -98,6 +98,7 @@ public:
     Init(const Launch& launch, const Cgroup* cgroup, const Fd& reports, Millis after_sigterm)
         : launch_(launch), cgroup_(cgroup), reports_(reports), after_sigterm_(after_sigterm) {}
 
+    // NOLINTNEXTLINE(bugprone-exception-escape): better to abort than to unwind into the launcher's frames
     [[noreturn]] void run(bool rootless, bool in_cgroup) noexcept {
         const Millis began = steady_now();
         Exit exit;

@@ -39,8 +39,8 @@ JobService::JobService(Context& context, Queries& queries, Ops& ops) : context_(
 
 template <class Request>
 void JobService::query(const Request& request, const Then<typename Request::Reply>& then) {
-    queries_.ask(request, then, [then](typename Request::Reply reply, std::string warning) {
-        reply.warning = std::move(warning);
+    queries_.ask(request, then, [then](typename Request::Reply reply, const std::string& warning) {
+        reply.warning = warning;
         then(std::move(reply));
     });
 }

@@ -32,6 +32,7 @@ public:
         if (const auto found = handlers_.find(op->text()); found != handlers_.end())
             return found->second(client, request, then);
         std::vector<std::string> names;
+        names.reserve(handlers_.size());
         for (const auto& handler : handlers_) names.emplace_back(handler.first);
         throw Error{fmt::format("there is no op \"{}\"", printable(op->text().substr(0, 80))),
                     "use one of " + join(names, ", ")};

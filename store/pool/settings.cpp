@@ -36,7 +36,7 @@ constexpr std::array<Known, 12> known{{{"admins", 1},
                                        {"submitters", 1},
                                        {"weight", 3, true}}};
 
-std::string quoted(std::string_view text) { return '"' + printable(text.substr(0, 80)) + '"'; }
+std::string in_quotes(std::string_view text) { return '"' + printable(text.substr(0, 80)) + '"'; }
 bool is_none(std::string_view value) { return same_ignoring_case(trim(value), "none"); }
 
 const Known& setting_named(std::string_view name) {
@@ -53,7 +53,7 @@ const Known& setting_named(std::string_view name) {
     std::vector<std::string> names;
     names.reserve(known.size());
     for (const Known& each : known) names.emplace_back(each.name);
-    throw Error{"the pool has no setting " + quoted(name),
+    throw Error{"the pool has no setting " + in_quotes(name),
                 distance(nearest) <= 2 ? fmt::format("did you mean {}?", nearest.name)
                                        : "its settings are " + join(names, ", ") +
                                              "; a node's are changed with `grid up --set`"};
@@ -66,7 +66,7 @@ Number number_from(std::string_view text, Number least, Number most, std::string
     Number number{};
     const auto [rest, failure] = std::from_chars(text.begin(), text.end(), number);
     if (failure == std::errc{} && rest == text.end() && number >= least && number <= most) return number;
-    throw Error{fmt::format("{} is not {}", quoted(text), what), cure};
+    throw Error{fmt::format("{} is not {}", in_quotes(text), what), cure};
 }
 
 Millis second_or_more(std::string_view name, const std::string& value, std::string_view example) {
@@ -80,7 +80,7 @@ bool switch_from(const std::string& value) {
     const std::string word = lower(trim(value));
     if (word == "true" || word == "on" || word == "yes") return true;
     if (word == "false" || word == "off" || word == "no") return false;
-    throw Error{quoted(value) + " is neither true nor false", "write one of those"};
+    throw Error{in_quotes(value) + " is neither true nor false", "write one of those"};
 }
 
 std::string who_in(const std::string& name) {
@@ -90,7 +90,7 @@ std::string who_in(const std::string& name) {
     if (who.empty() || who.size() > max_who_bytes || who.front() == '/' || who.back() == '/' ||
         printable(who) != who) {
         throw Error{
-            quoted(who) + " names no account or person",
+            in_quotes(who) + " names no account or person",
             fmt::format("write {0}.ACCOUNT or {0}.ACCOUNT/PERSON; * stands for each", name.substr(0, dot))};
     }
     return who == "*" ? "" : who;

@@ -130,8 +130,8 @@ TEST_CASE("an amendment parses each shape once, and visits no job unless it read
     CHECK(batch.effort.shapes == 2);
     CHECK(batch.effort.cells < 10);
 
-    std::vector<Attributes> jobs;
-    for (int i = 0; i < 1000; ++i) jobs.push_back({{"Size", std::to_string(i % 3)}});
+    std::vector<Attributes> jobs(1000);
+    for (std::size_t i = 0; i < jobs.size(); ++i) jobs[i] = {{"Size", std::to_string(i % 3)}};
     Amending sized(batch_with(jobs));
     CHECK(sized.reshaper.shapes_of(0, 1000, {{"Rank", "Size"}}).runs.size() == 1000);
     CHECK(sized.effort.shapes == 3);

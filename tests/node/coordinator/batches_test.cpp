@@ -9,8 +9,8 @@ using namespace grid::store;
 
 namespace {
 
-struct Pool : test::State {
-    Pool() { apply(Found{"pool", {"first"}, 3}); }
+struct Stored : test::State {
+    Stored() { apply(Found{"pool", {"first"}, 3}); }
 
     void amend_alone(JobId job) {
         apply(Requeue{assign(job), "lost", false, {{"RequestMemory", std::to_string(100 + job.proc % 2)}}});
@@ -33,7 +33,7 @@ struct Pool : test::State {
 }  // namespace
 
 TEST_CASE("only the amendments of unfinished jobs are reshaped, and a retry reports its own", "[batches]") {
-    Pool pool;
+    Stored pool;
     const BatchId id = pool.submit(6);
     for (Proc proc = 0; proc < 6; ++proc) pool.amend_alone({id, proc});
     pool.finish(pool.assign({id, 0}));
@@ -52,14 +52,14 @@ TEST_CASE("only the amendments of unfinished jobs are reshaped, and a retry repo
 }
 
 TEST_CASE("the limits of an edit hold for the whole request, and count each job once", "[batches]") {
-    Pool pool;
+    Stored pool;
     const BatchId one = pool.submit(1100), other = pool.submit(1100);
     CHECK_NOTHROW(pool.check(std::vector<job::Selector>(100, {one}), {{"Rank", "ProcId"}}));
     CHECK_THROWS_WITH(pool.check({{one}, {other}}, {{"Rank", "ProcId"}}), Catch::Contains("differ too much"));
 }
 
 TEST_CASE("an edit is checked with a wide amendment that follows many narrow ones", "[batches]") {
-    Pool pool;
+    Stored pool;
     const BatchId id = pool.submit(1'000'000);
     for (Proc proc = 0; proc < 510; ++proc) pool.amend_alone({id, proc});
     const Amend earlier{pool.index, {"ada"}, {{id}}, {{"Rank", "Size"}}};

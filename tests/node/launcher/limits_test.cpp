@@ -59,7 +59,7 @@ TEST_CASE("a job over its memory dies whole", "[limits][cgroups][any-user]") {
     const Outcome outcome =
         node.run(limited(node, "echo begun; " + script + "; sleep 600", {.memory_bytes = 40 * mib}));
     CHECK(outcome.exit.exceeded == Limit::memory);
-    CHECK(outcome.exit.failure == "");
+    CHECK(outcome.exit.failure.empty());
     CHECK_FALSE(outcome.exit.machine_fault);
     CHECK(outcome.exit.signal == SIGKILL);
     CHECK(outcome.exit.peak_memory_bytes >= 40 * mib);
@@ -126,7 +126,7 @@ TEST_CASE("a job cannot keep more processes than its limit", "[limits][cgroups][
         const std::string script = fmt::format("for i in $(seq {}); do sleep 600 & done; {}", count, then);
         return node.run(limited(node, script, {.processes = 10}));
     };
-    CHECK(start(8, "sleep 0.1").err == "");
+    CHECK(start(8, "sleep 0.1").err.empty());
     const Outcome outcome = start(20, "wait");
     if (cgroups || geteuid() != 0) {
         CHECK_THAT(outcome.err, Contains("fork"));
