@@ -101,7 +101,13 @@ void Pool::remove_the_dead() {
         // A wiped machine that is about to take the name back must not be removed in its place.
         const auto heir = std::ranges::find(machines, member.name, &Machine::name);
         if (owner == nullptr && heir != machines.end()) continue;
-        leader->ask(api::RemoveNode{member.name}, [this](const auto& reply) {
+        // Inputs that were only resting may have had their last copy there, before a retry made them needed.
+        const auto pin = store::Queue(leader->node().replica().state())
+                             .find_pin([&, id = id](const std::vector<NodeId>& holders) {
+                                 return std::ranges::count(holders, id) > 0;
+                             });
+        const bool force = pin && pin->number == 0 && history.may_lack_inputs(pin->job.batch);
+        leader->ask(api::RemoveNode{.name = member.name, .force = force}, [this](const auto& reply) {
             world.note("admin", reply ? "removed a member" : reply.error().message);
         });
     }
