@@ -165,9 +165,11 @@ std::string Coordinator::mismatch(const std::set<store::BatchId>& batches) {
 
 void Coordinator::handle(NodeId /*from*/, Propose request, const Then<Propose::Reply>& then) {
     check(request);
-    const auto answered = [this, then, batches = batches_to_match(request.command)](std::uint64_t answer) {
-        then(Propose::Reply{answer,
-                            answer == 0 || (answer & store::more_to_do) != 0 ? "" : mismatch(batches)});
+    const bool reserves = std::holds_alternative<store::Reserve>(request.command);
+    const auto answered = [this, then, reserves,
+                           batches = batches_to_match(request.command)](std::uint64_t answer) {
+        then(Propose::Reply{answer, answer == 0 || (answer & store::more_to_do) != 0 ? "" : mismatch(batches),
+                            reserves && queue_.batch(answer)});
     };
     decisions_.request(std::move(request.command), or_fail(then, answered));
 }

@@ -23,7 +23,8 @@ struct Propose {
     struct Reply {
         std::uint64_t answer = 0;
         std::string warning;
-        GRID_FIELDS(answer, warning)
+        bool accepted_before = false;  // for a Reserve: its key has a batch already
+        GRID_FIELDS(answer, warning, accepted_before)
     };
 };
 

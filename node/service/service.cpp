@@ -173,8 +173,9 @@ void Service::on(const Client& client, const api::Collect& request, const Then<a
 }
 
 void Service::on(const Client& client, const api::Reserve& request, const Then<api::Reserve::Reply>& then) {
-    submissions_.reserve(client, request.key, 0,
-                         or_fail(then, [then](job::BatchId id) { then(api::Reserve::Reply{id}); }));
+    submissions_.reserve(client, request.key, 0, or_fail(then, [then](Submissions::Number number) {
+                             then(api::Reserve::Reply{number.id});
+                         }));
 }
 
 void Service::on(const Client& client, api::Upload request, const Then<Done>& then) {

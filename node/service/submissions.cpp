@@ -96,6 +96,7 @@ struct Submissions::Draft {
     Hash digest{};
     store::Epoch epoch;  // that first gave it a number
     bool again = false;  // an earlier epoch had it
+    bool accepted_before = false;
     bool first_record = false;
 };
 
@@ -129,10 +130,12 @@ void Submissions::check_submitter(const Client& client, const std::string& key) 
 }
 
 void Submissions::reserve(const Client& client, const std::string& key, std::uint64_t bytes,
-                          const Then<job::BatchId>& then) {
+                          const Then<Number>& then) {
     check_submitter(client, key);
     context_.coordinator.ask(Propose{store::Reserve{client.caller.name, key, bytes}},
-                             or_fail(then, [then](const Propose::Reply& reply) { then(reply.answer); }));
+                             or_fail(then, [then](const Propose::Reply& reply) {
+                                 then(Number{reply.answer, reply.accepted_before});
+                             }));
 }
 
 // An upload is out of the map while a thread works on it, so a request out of turn finds nothing.
@@ -184,8 +187,9 @@ void Submissions::submit(const Client& client, api::Submit request, const Then<a
         draft->inputs = upload->writer.finish();
         return Done{};
     };
-    const auto numbered = or_fail(then, [this, draft](job::BatchId id) {
-        draft->reply.cluster = id;
+    const auto numbered = or_fail(then, [this, draft](Number number) {
+        draft->reply.cluster = number.id;
+        draft->accepted_before = number.accepted_before;
         draft->epoch = context_.view.roster().epoch;
         describe(draft);
     });
@@ -262,6 +266,9 @@ void Submissions::make_safe(const DraftPtr& draft) {
                 "no other machine is up to keep a second copy of the inputs; one is made when there is");
         }
         draft->inputs = {.set = std::move(set), .bytes = draft->inputs.bytes};
+        // Its record may be gone because all was delivered. With a new one, a late group would be delivered
+        // again.
+        if (draft->accepted_before) return propose(draft, 0);
         const Client& client = draft->client;
         draft->first_record = ledger_.record(
             id, draft->digest,

@@ -9,10 +9,14 @@ namespace grid::node {
 // Takes a batch from its first uploaded byte to its acceptance. Each function may throw Error.
 class Submissions {
 public:
+    struct Number {
+        job::BatchId id = 0;
+        bool accepted_before = false;
+    };
+
     Submissions(Context& context, BlobCache& cache, Keeper& keeper, Ledger& ledger);
 
-    void reserve(const Client& client, const std::string& key, std::uint64_t bytes,
-                 const Then<job::BatchId>& then);
+    void reserve(const Client& client, const std::string& key, std::uint64_t bytes, const Then<Number>& then);
     void upload(const Client& client, api::Upload request, const Then<Done>& then);
     void submit(const Client& client, api::Submit request, const Then<api::Submit::Reply>& then);
 

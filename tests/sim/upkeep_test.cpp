@@ -107,6 +107,22 @@ TEST_CASE("a standby that is being removed is not made a voter") {
     CHECK_FALSE(replica.config().voters.contains(pool[standby].id()));
 }
 
+TEST_CASE("a repeated submit does not make a home deliver a late group again") {
+    Story story({1, 1, 1});
+    Pool& pool = story.pool;
+    Machine& home = pool[1];
+    const auto records = [&] {
+        return store::keys_of(home.database(), store::key(node::LocalKey::submission)).size();
+    };
+    const Submission submission;
+    const auto batch = story.submit(home, submission);
+    REQUIRE(records() == 1);
+    story.wait(home, batch);
+    pool.await([&] { return records() == 0 ? "" : "the home keeps its record"; });
+    CHECK(story.submit(home, submission) == batch);
+    CHECK(records() == 0);  // without one it refuses every group
+}
+
 TEST_CASE("a corrupt copy that nobody reads is found and replaced within days") {
     Story story({1, 1, 1});
     Pool& pool = story.pool;
