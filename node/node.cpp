@@ -10,6 +10,7 @@ namespace {
 constexpr Millis correction_period = 2s;
 constexpr std::size_t absent_told_at_once = 2;
 constexpr Millis rest_after_refusal = 1min;
+constexpr Millis move_believed_for = rest_after_refusal + 10s;
 
 // Peers answer at the address that they know, so a node that has moved cannot even ask them anything.
 struct Moved {
@@ -61,8 +62,10 @@ Node::Node(Environment& environment, Options options)
     if (replica_.in_doubt()) ledger_.note_loss();
     context_.calls.listen<RaftNote>(
         [this](NodeId from, const RaftNote& note) { copies_.receive(from, note.message); });
-    context_.calls.listen<Moved>(
-        [this](NodeId from, const Moved& note) { context_.environment.set_address(from, note.address); });
+    context_.calls.listen<Moved>([this](NodeId from, const Moved& note) {
+        context_.environment.set_address(from, note.address);
+        moved_at_[from] = context_.now();
+    });
     Coordinator::serve(context_.calls, coordinator_);
     context_.view.on_peer = [this](NodeId node) {
         keeper_.on_peer(node);
@@ -132,6 +135,7 @@ void Node::tick() {
         notifier_.tick([this](NodeId node) { return coordinator_->status_of(node); });
     }
     correct_own_entry();
+    forget_old_moves();
     const Advert& told = *context_.view.advert(context_.self);
     if (told.in_doubt != replica_.in_doubt() || told.mending != keeper_.mending()) publish();
 }
@@ -200,6 +204,17 @@ void Node::correct_own_entry() {
         next_correction_ = context_.now() + rest_after_refusal;
     };
     context_.coordinator.ask(Propose{store::Move{own_entry()}}, answered, correction_period);
+}
+
+// Word of a move may come late, from before another. One that the roster still lacks is told again.
+void Node::forget_old_moves() {
+    const auto& members = context_.view.roster().members;
+    std::erase_if(moved_at_, [&](const auto& move) {
+        if (context_.now() - move.second < move_believed_for) return false;
+        if (const auto member = members.find(move.first); member != members.end())
+            context_.environment.set_address(move.first, member->second.contact.address);
+        return true;
+    });
 }
 
 void Node::send(NodeId to, store::raft::Message message) {

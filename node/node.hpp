@@ -67,6 +67,7 @@ private:
     void publish();
     void roster_changed();
     void correct_own_entry();
+    void forget_old_moves();
     store::Member own_entry() const { return {options_.name, {options_.advert.address, options_.key}}; }
 
     Options options_;
@@ -88,6 +89,7 @@ private:
     Notifier notifier_;
     std::unique_ptr<Coordinator> coordinator_;
     Millis next_correction_{};
+    std::map<NodeId, Millis> moved_at_;  // peers whose address is their own word, and when they last gave it
 };
 
 }  // namespace grid::node

@@ -147,7 +147,8 @@ std::string Pool::unsettled() {
             return each->name() + " has an old coordinator or roster";
         if (each->node().replica().in_doubt()) return each->name() + " is still in doubt";
         if (config.contains(each->id()) && each->node().replica().applied() != history.applied())
-            return each->name() + " lags behind the log";
+            return fmt::format("{} has applied {} of the log's {} entries", each->name(),
+                               each->node().replica().applied(), history.applied());
         for (const auto& [id, member] : roster.members) {
             if (!view.staying(id)) return fmt::format("{} does not count on {}", each->name(), member.name);
         }
