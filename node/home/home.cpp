@@ -11,11 +11,21 @@ constexpr std::size_t bytes_per_request = 4 * mib;
 
 std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
 
+// A blob was sound when it was fetched, but that may be long ago. One that is not any more goes in `damaged`.
+Bytes read_chunk(store::BlobFiles& files, store::FileNumber file, const store::Blob& blob,
+                 std::uint64_t offset, std::optional<Hash>& damaged) {
+    std::string data = files.read(file, offset, store::chunk_bytes);
+    if (offset >= blob.size || hash_of(data) == blob.chunks.at(offset / store::chunk_bytes))
+        return Bytes(std::move(data));
+    damaged = blob.id();
+    throw Error{"a copy of a result is damaged, and will be fetched again", "", "busy"};
+}
+
 // Writes and flushes the temporary files, and returns the steps that will put everything in its place.
 // An `earlier` try at the same group may have appended already, so the sizes that it measured stand.
 std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs& blobs,
                                     const std::vector<Step>& earlier, User user, Folders& folders,
-                                    store::BlobFiles& files) {
+                                    store::BlobFiles& files, std::optional<Hash>& damaged) {
     std::vector<Step> steps, later;
     std::set<std::string> to_flush, to_flush_later;
     std::size_t bytes = 0;
@@ -30,7 +40,7 @@ std::vector<Step> write_temporaries(const DeliveryPlan& plan, const store::Blobs
         std::uint64_t offset = 0;
         do {
             step::Write write{temporary, offset,
-                              blob ? Bytes(files.read(*blob, offset, store::chunk_bytes)) : file.data};
+                              blob ? read_chunk(files, *blob, *file.blob, offset, damaged) : file.data};
             offset += store::chunk_bytes;
             if (offset >= file.size()) write.mode = file.mode;
             bytes += write.data.size() + temporary.size();
@@ -121,6 +131,7 @@ struct Home::Round {
     std::size_t awaited = 0;
     std::vector<Step> earlier;  // of a try that failed
     std::vector<std::pair<store::Proc, std::string>> losses;
+    std::optional<Hash> damaged;
     bool lost_more = false;  // since it was planned
 };
 
@@ -268,10 +279,14 @@ void Home::stage(const RoundPtr& round) {
     const auto work = [round, &folders = context_.environment.folders(),
                        &files = context_.environment.blob_files()] {
         return write_temporaries(round->plan, round->blobs, round->earlier, round->batch->user, folders,
-                                 files);
+                                 files, round->damaged);
+    };
+    const auto failed = [this, round](const Error& error) {
+        if (round->damaged) transfer_.suspect(*round->damaged);
+        round->fail(error);
     };
     in_background(context_.environment, Threads::deliveries, work,
-                  or_fail(round->fail, [this, round](std::vector<Step> steps) {
+                  or_fail(failed, [this, round](std::vector<Step> steps) {
                       const Journal journal{
                           round->plan.receipt, std::move(steps), round->group.after, false,
                           round->epoch,        round->told,      round->plan.told,   round->group.digest};

@@ -25,6 +25,8 @@ public:
     // Part of a file's content, fetched if need be.
     void read(const store::File& file, const std::vector<NodeId>& holders, std::uint64_t offset,
               std::size_t count, const Then<std::string>& then);
+    // For a blob that was fetched, and then read wrong.
+    void suspect(const Hash& id) { cache_.suspect(id); }
     void tick() { pump(); }
 
 private:

@@ -123,6 +123,46 @@ TEST_CASE("a repeated submit does not make a home deliver a late group again") {
     CHECK(records() == 0);  // without one it refuses every group
 }
 
+TEST_CASE("late word of an old address does not cut a node off for good") {
+    Story story({1, 1, 1, 1, 1}, GENERATE(range(1, 21)));
+    Pool& pool = story.pool;
+    // Each then takes others for down, and tells them its address.
+    pool.network.weather = {.late = 100, .longest_delay = 30s};
+    story.world.run_for(6s);
+    pool.network.weather = {};
+    for (const std::size_t index : {3, 4}) {
+        pool[index].change_address();
+        pool[index].start();
+    }
+    story.world.run_for(30s);
+    story.submit(*pool.coordinator(), held_with_inputs());
+    CHECK_NOTHROW(pool.await([&] { return pool.unsettled(); }));
+}
+
+TEST_CASE("a result that rots on its home while it waits is not delivered so") {
+    Story story({0, 1, 1});
+    Machine& home = story.pool[0];
+    constexpr std::size_t size = 100 * kib;
+    const Submission submission{.program{.stdout_bytes = size}};
+    const auto batch = story.submit(home, submission);
+    story.await_start(batch);
+    story.world.run_for(500ms);
+    home.folders().full = true;
+    story.world.run_for(10s);
+    BlobDisk& disk = home.blob_disk();
+    const auto copy =
+        std::ranges::find_if(disk.files, [](const auto& entry) { return entry.second.data.size() == size; });
+    REQUIRE(copy != disk.files.end());
+    story.pool.history.pins.harmed(home.id());
+    const std::uint64_t stamp = copy->second.stamp;
+    disk.corrupt(copy->second);
+    copy->second.stamp = stamp;
+    home.folders().full = false;
+    story.world.run_for(10s);
+    CHECK(story.wait(home, batch).succeeded == 1);
+    story.delivery(submission, batch, home).check_files();
+}
+
 TEST_CASE("a corrupt copy that nobody reads is found and replaced within days") {
     Story story({1, 1, 1});
     Pool& pool = story.pool;
