@@ -140,7 +140,7 @@ TEST_CASE("late word of an old address does not cut a node off for good") {
 }
 
 TEST_CASE("a result that rots on its home while it waits is not delivered so") {
-    Story story({0, 1, 1});
+    Story story({0, 1, 1}, GENERATE(range(1, 11)));
     Machine& home = story.pool[0];
     constexpr std::size_t size = 100 * kib;
     const Submission submission{.program{.stdout_bytes = size}};

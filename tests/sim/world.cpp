@@ -2,6 +2,9 @@
 
 #include <cstdlib>
 #include <stdexcept>
+#include <utility>
+
+#include "tests/support/catch.hpp"
 
 namespace grid::sim {
 namespace {
@@ -45,8 +48,14 @@ void World::run_for(Millis duration) {
         now_ = event.key();
         event.mapped()();
     }
-    if (!broken_.empty()) throw std::runtime_error(broken_);
+    if (!broken_.empty()) throw std::runtime_error(std::exchange(broken_, {}));
     now_ = end;
+}
+
+void World::end() {
+    if (!broken_.empty()) FAIL_CHECK(broken_);
+    due_.clear();
+    repeated_.clear();
 }
 
 void World::note(std::string_view who, std::string_view what) {

@@ -24,7 +24,8 @@ public:
     // False if `limit` passed first. Throws std::runtime_error once a requirement is broken.
     bool run_until(const std::function<bool()>& condition, Millis limit);
     void run_for(Millis duration);
-    void end() { due_.clear(), repeated_.clear(); }
+    // Fails the test if something was found broken after the world last ran.
+    void end();
 
     std::uint64_t below(std::uint64_t end) { return random() % end; }
     bool chance(std::uint64_t percent) { return below(100) < percent; }
