@@ -183,7 +183,9 @@ void Users::mend_holds(Batch& batch, bool some_are_held) {
     };
     if (was_held(store::HoldCode::out_of_resources))
         pool_.any().ask(api::Edit{{ids, {{"RequestMemory", "1000"}}}}, shrug);
-    if (!was_held(store::HoldCode::dependency)) return;
+    // After a disaster nobody tends a batch that may be lost, so one that waits for it gives up in the end.
+    const bool gives_up = epochs_ == Epochs::several && world_.now() > 10min;
+    if (!was_held(store::HoldCode::dependency) && !gives_up) return;
     batch.freed = true;
     pool_.any().ask(
         api::Edit{{ids, {{job::attribute::after, "undefined"}, {job::attribute::after_any, "undefined"}}}},
