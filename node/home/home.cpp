@@ -104,6 +104,13 @@ void cut_ended(store::Table& database, store::BatchId id, store::Proc first, sto
     }
 }
 
+void save_ended(store::Table& database, store::BatchId id, const Ranges& ended, store::Epoch epoch) {
+    for (const auto& [end, first] : ended.first_by_end()) {
+        if (epoch.number > 0) cut_ended(database, id, first, end);  // no two may overlap
+        store::save(database, store::key(LocalKey::ended, id, end - 1), first);
+    }
+}
+
 }  // namespace
 
 // A batch's latest group.
@@ -185,6 +192,10 @@ void Home::resume(const RoundPtr& round) {
         journal.reset();
         store::erase_all(context_.database, store::key(LocalKey::ended, id));
     }
+    // The pool has its receipt, so it was done, though a power cut has lost the note of that.
+    if (journal && !journal->steps.empty() && !journal->failed && journal->epoch == round->epoch &&
+        journal->receipt.through <= round->group.after)
+        save_ended(context_.database, id, journal->told_after.ended, round->epoch);
     if (journal) round->told = journal->failed ? journal->told_before : journal->told_after;
     round->told.ended = round->epoch.number > 0 ? ended_before(context_.database, round->group) : Ranges{};
     if (journal && journal->epoch != round->epoch) {
@@ -310,11 +321,7 @@ void Home::commit(const RoundPtr& round, Journal journal) {
         kept.failed = !result;
         if (result) {
             kept.steps.clear();
-            for (const auto& [end, first] : kept.told_after.ended.first_by_end()) {
-                if (round->epoch.number > 0)
-                    cut_ended(context_.database, id, first, end);  // no two may overlap
-                store::save(context_.database, store::key(LocalKey::ended, id, end - 1), first);
-            }
+            save_ended(context_.database, id, kept.told_after.ended, round->epoch);
         }
         store::save(context_.database, store::key(LocalKey::journal, id), kept);
         if (result && kept.epoch != round->epoch)
