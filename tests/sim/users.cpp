@@ -173,7 +173,9 @@ void Users::mend_holds(Batch& batch, bool some_are_held) {
     const auto shrug = [](const auto& /*reply*/) {};
     std::set<store::HoldCode> codes;
     for (const History::Happening& each : pool_.history.of(batch.id)) codes.insert(each.event.reason.code);
-    if (codes.contains(store::HoldCode::input) && pool_.history.may_lack_inputs(batch.id)) {
+    // A rival epoch may have finished the batch, and let its inputs go.
+    const bool may_lack_inputs = pool_.history.may_lack_inputs(batch.id) || pool_.history.epochs() > 2;
+    if (codes.contains(store::HoldCode::input) && may_lack_inputs) {
         batch.removal_asked = true;
         return pool_.any().ask(api::Remove{{ids}}, shrug);
     }
