@@ -40,6 +40,7 @@ void Referee::remove_batch(BatchId id) {
 }
 
 void Referee::applied(const store::Entry& entry, const store::Applied& applied) {
+    if (applied.roster_changed) follow_settings();
     for (const store::Event& event : applied.events) {
         if (event.kind == store::EventKind::removed || event.reason.code == store::HoldCode::by_user)
             bench_.drop(event.batch, event.first, event.end);
@@ -60,7 +61,6 @@ void Referee::applied(const store::Entry& entry, const store::Applied& applied) 
 }
 
 void Referee::tick(Commands& commands) {
-    bench_.set_lease(context_.view.roster().settings.lease);
     bench_.tick(context_.now());
     follow_bench(commands);
 }

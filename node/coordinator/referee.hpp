@@ -22,7 +22,9 @@ public:
           batches_(batches),
           scheduler_(scheduler),
           backlog_(backlog),
-          on_machine_(std::move(on_machine)) {}
+          on_machine_(std::move(on_machine)) {
+        follow_settings();
+    }
 
     void add_batch(store::BatchId id, const store::BatchRecord& batch);
     void remove_batch(store::BatchId id);
@@ -47,6 +49,7 @@ private:
     std::vector<std::string> avoided_by(store::JobId job);
     job::Attributes steer_away(store::JobId job, NodeId node);
     void follow_bench(Commands& commands);
+    void follow_settings() { bench_.set_lease(context_.view.roster().settings.lease); }
 
     Context& context_;
     const store::Queue& queue_;
