@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(grid VERSION 0.3.0 LANGUAGES CXX)
+project(grid VERSION 0.4.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -96,10 +96,10 @@ grid_library(store FOLDER store ALSO raft USES grid_base lib_rocksdb)
 grid_library(state FOLDER store/queue ALSO ../pool ../blobs USES grid_store grid_job grid_gossip)
 grid_library(launcher FOLDER node/launcher USES grid_base)
 grid_library(api FOLDER node/api USES grid_job lib_zmq)
-grid_library(cli FOLDER cli USES grid_api)
+grid_library(cli FOLDER cli ALSO slurm USES grid_api)
 target_compile_definitions(grid_cli PRIVATE GRID_VERSION="${PROJECT_VERSION}")
-grid_library(node FOLDER node ALSO coordinator daemon home notify recovery service sessions transfer worker
-             USES grid_state grid_api grid_launcher)
+grid_library(node FOLDER node ALSO coordinator daemon gpus health home images notify recovery service sessions
+             transfer worker USES grid_state grid_api grid_launcher ${CMAKE_DL_LIBS})
 set_property(SOURCE node/node.cpp PROPERTY COMPILE_DEFINITIONS GRID_VERSION="${PROJECT_VERSION}")
 
 # The one part of the CLI that sees the node.
@@ -111,4 +111,6 @@ if(GRID_TESTS)
   file(GLOB sim_sources CONFIGURE_DEPENDS tests/sim/*.cpp)
   grid_test(sim grid_node ${sim_sources})
   target_compile_options(sim_test PRIVATE -O1)  # it runs for longer than it compiles
+
+  add_library(nvml_stand_in MODULE tests/e2e/nvml_stand_in.cpp)
 endif()

@@ -3,8 +3,11 @@
 #include "cli/command_line.hpp"
 
 #include "cli/commands.hpp"
+#include "cli/compat.hpp"
 #include "cli/options.hpp"
 #include "cli/session.hpp"
+#include "cli/site_commands.hpp"
+#include "job/paths.hpp"
 
 namespace grid::cli {
 namespace {
@@ -43,6 +46,13 @@ void add_restart(Parser& parser, const std::function<int()>& restart) {
                           "Restart this node with the grid that is installed now; its jobs go on",
                           "grid restart");
     command.on_run([restart](Done) { return restart(); });
+}
+
+void add_doctor(Parser& parser, const std::function<int(bool)>& doctor) {
+    Command<bool> command(parser, "doctor", "Say what this machine can and cannot do, with the cure for each",
+                          "sudo grid doctor");
+    command.json(command.state);
+    command.on_run(doctor);
 }
 
 void add_invite(Parser& parser) {
@@ -148,7 +158,11 @@ void add_commands(Parser& parser, const NodeCommands& node) {
     add_invite(parser);
     add_status(parser);
     add_config(parser);
+    add_draining_commands(parser);
     add_remove(parser);
+    add_doctor(parser, node.doctor);
+    add_image_command(parser);
+    add_compat_command(parser);
     add_pool(parser, node.up);
     add_job_commands(parser);
     add_shell_command(parser);
@@ -156,13 +170,20 @@ void add_commands(Parser& parser, const NodeCommands& node) {
     add_eval(parser);
 }
 
+int run_as(std::string_view name, const Words& words, const NodeCommands& node_commands) {
+    if (const auto alias = std::ranges::find(aliases(), name, &Alias::name); alias != aliases().end())
+        return alias->run(words);
+    Parser parser;
+    add_commands(parser, node_commands);
+    return parser.run(words);
+}
+
 }  // namespace
 
 int run(int argc, char** argv, const NodeCommands& node_commands) {
     try {
-        Parser parser;
-        add_commands(parser, node_commands);
-        const int status = parser.run({argv + std::min(argc, 1), argv + argc});
+        const int status = run_as(job::base_name(argc > 0 ? argv[0] : ""),
+                                  {argv + std::min(argc, 1), argv + argc}, node_commands);
         flush_output();
         return status;
     } catch (const Error& error) {

@@ -20,6 +20,7 @@ struct NodeCommands {
     std::function<int(const StartOptions&)> up, node;  // `grid pool restore` may call `up`, too
     std::function<int(bool now)> down;
     std::function<int()> restart;
+    std::function<int(bool json)> doctor;
 };
 
 // Does what the command line says, prints any error, and returns the exit status.

@@ -41,6 +41,8 @@ int submit(const SubmitOptions& options);
 struct RunOptions {
     std::vector<std::string> command;
     std::vector<std::string> inputs;
+    std::string image;
+    bool transfer = false;
     job::Attributes attributes;
 };
 int run_job(const RunOptions& options);

@@ -31,9 +31,17 @@ void add_run(Parser& parser) {
                          if (path.empty()) throw Error("the path is empty", "name a file or folder");
                          state.inputs.push_back(path);
                      });
+    command.option("--image", "IMAGE", "Run in this container image: a name in a registry, or an archive",
+                   [&state](const auto& name) {
+                       if (name.empty())
+                           throw Error("the name is empty", "name an image, such as python:3.12");
+                       state.image = name;
+                   });
+    command.flag("--transfer", state.transfer,
+                 "Send the files even from a shared folder, and do not run in place");
     command.program(state.command);
     command.on_run([](const RunOptions& options) {
-        if (!options.command.empty()) return run_job(options);
+        if (!options.command.empty() || !options.image.empty()) return run_job(options);
         throw usage_error("no command to run", "put it after --, as in `grid run -- hostname`");
     });
 }

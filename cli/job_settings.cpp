@@ -6,6 +6,7 @@
 
 #include "cli/restarts.hpp"
 #include "cli/spelling.hpp"
+#include "job/runs.hpp"
 #include "job/terms.hpp"
 #include "node/api/report_messages.hpp"
 
@@ -112,20 +113,14 @@ void refuse_command(const std::string& name) {
                                       join(commands, ", "), name));
 }
 
-bool has_column(const job::Batch& batch, std::string_view name) {
-    return std::ranges::any_of(
-        batch.columns, [&](const job::Column& column) { return same_ignoring_case(column.name, name); });
-}
-
 // What max_retries makes of it in a submit file.
 std::string exit_rule(const job::Batch& batch) {
-    if (has_column(batch, "OnExitRemove")) {
+    if (job::has_attribute(batch, "OnExitRemove") && !batch.shared.contains("OnExitRemove")) {
         throw Error("--retries cannot be added to an on_exit_remove that differs between jobs",
                     "write max_retries in the submit file");
     }
     const auto own = batch.shared.find("OnExitRemove");
-    const bool own_code =
-        batch.shared.contains("JobSuccessExitCode") || has_column(batch, "JobSuccessExitCode");
+    const bool own_code = job::has_attribute(batch, "JobSuccessExitCode");
     return fmt::format("NumJobCompletions > JobMaxRetries || ExitCode =?= {}{}",
                        own_code ? "JobSuccessExitCode" : "0",
                        own == batch.shared.end() ? "" : " || (" + own->second + ")");
@@ -181,12 +176,10 @@ std::string named_person() {
 void impose(job::Attributes wanted, job::Batch& batch) {
     if (const std::string person = named_person(); !person.empty())
         wanted[job::attribute::person] = classad::quote(person);
-    if (wanted.contains(retries_attribute) && !batch.shared.contains(retries_attribute) &&
-        !has_column(batch, retries_attribute)) {
+    if (wanted.contains(retries_attribute) && !job::has_attribute(batch, retries_attribute)) {
         wanted["OnExitRemove"] = exit_rule(batch);
     }
-    std::erase_if(batch.columns, [&](const job::Column& column) { return wanted.contains(column.name); });
-    for (auto& [name, source] : wanted) batch.shared[name] = std::move(source);
+    for (auto& [name, source] : wanted) job::set_for_all(batch, name, std::move(source));
 }
 
 void require_new_pool(api::Client& client, std::string_view feature) {

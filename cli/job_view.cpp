@@ -109,6 +109,7 @@ std::string note_text(const job::PlainAd& ad) {
         case JobStatus::idle: return text_in(ad, "WaitReason");
         case JobStatus::held: return text_in(ad, "HoldReason");
         case JobStatus::removed: return text_in(ad, "RemoveReason");
+        case JobStatus::running: return text_in(ad, "RunNote");
         default: return text_in(ad, "ResultNote");
     }
 }

@@ -18,8 +18,16 @@ std::string memory_text(std::int64_t megabytes) {
 }
 
 std::string note_on(const api::NodeStatus& node) {
-    if (!node.desktop) return node.reason;
-    return node.reason.empty() ? "desktop" : "desktop; " + node.reason;
+    std::vector<std::string> notes;
+    if (node.desktop) notes.emplace_back("desktop");
+    if (!node.reason.empty()) notes.push_back(node.reason);
+    if (!node.gpus.empty()) {
+        const auto free = std::ranges::count_if(
+            node.gpus, [](const auto& gpu) { return gpu.job.empty() && gpu.holder.empty(); });
+        notes.push_back(fmt::format("{} of {} free", free, counted(node.gpus.size(), "GPU")));
+    }
+    notes.insert(notes.end(), node.notes.begin(), node.notes.end());
+    return join(notes, "; ");
 }
 
 void print_nodes(const api::Status::Reply& pool) {

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <span>
 
 #include "job/paths.hpp"
+#include "job/runs.hpp"
 
 namespace grid::cli {
 namespace {
 
-using Names = std::span<const std::string_view>;
+using job::for_each_run;
 using Refuse = std::function<void(const Error&)>;
 
 // What job::inputs_of and job::outputs_of read.
@@ -26,48 +26,6 @@ void attempt(const Refuse& refuse, const Check& check) {
         check();
     } catch (const Error& error) {
         refuse(error);
-    }
-}
-
-// Such an attribute may differ between jobs even though its text does not.
-bool any_is_computed(const classad::Ad& ad, Names names) {
-    return std::ranges::any_of(names, [&](std::string_view name) {
-        const classad::Expr* expr = ad.find(name);
-        if (expr == nullptr) return false;
-        const auto references = expr->references();
-        return references.unbounded || !references.names.empty();
-    });
-}
-
-// The first job after `first` that differs from it in one of the columns.
-job::Proc end_of_run(job::BatchReader& jobs, const std::vector<std::size_t>& columns, job::Proc first) {
-    if (columns.empty()) return jobs.batch().count;
-    std::vector<std::string> cells;
-    cells.reserve(columns.size());
-    for (const std::size_t column : columns) cells.emplace_back(jobs.cell(column, first));
-    job::Proc end = first + 1;
-    const auto same = [&](std::size_t column, const std::string& cell) {
-        return jobs.cell(column, end) == cell;
-    };
-    while (end < jobs.batch().count && std::ranges::equal(columns, cells, same)) ++end;
-    return end;
-}
-
-// Calls visit(ad, first, count) once for each run of jobs that agree in the named attributes.
-template <class Visit>
-void for_each_run(job::BatchReader& jobs, job::BatchId id, Names names, const Visit& visit) {
-    const job::Batch& batch = jobs.batch();
-    std::vector<std::size_t> columns;
-    for (std::size_t i = 0; i < batch.columns.size(); ++i) {
-        const auto is_it = [&](std::string_view name) {
-            return same_ignoring_case(name, batch.columns[i].name);
-        };
-        if (std::ranges::any_of(names, is_it)) columns.push_back(i);
-    }
-    for (job::Proc first = 0, end = 0; first < batch.count; first = end) {
-        const classad::Ad ad = jobs.ad(id, first);
-        end = any_is_computed(ad, names) ? first + 1 : end_of_run(jobs, columns, first);
-        visit(ad, first, end - first);
     }
 }
 

@@ -13,6 +13,7 @@
 #include "cli/job_settings.hpp"
 #include "cli/job_view.hpp"
 #include "cli/output.hpp"
+#include "cli/placing.hpp"
 #include "cli/progress.hpp"
 #include "cli/submission.hpp"
 #include "node/api/folder.hpp"
@@ -38,17 +39,24 @@ bool is_on_path(const std::string& name) {
     });
 }
 
-bool should_send(const std::string& program) {
+bool should_send(const RunOptions& options) {
+    if (options.command.empty()) return false;
+    const std::string& program = options.command.front();
     if (program.find('/') == std::string::npos) return is_file(program) && !is_on_path(program);
     if (!program.starts_with('/')) return true;
     return !job::is_system_program(program) && access(program.c_str(), F_OK) == 0;
 }
 
 job::Batch batch_for(const RunOptions& options) {
+    const bool is_archive =
+        !options.image.empty() && (is_file(options.image) || is_file(fs::path(options.image) / "oci-layout"));
     job::Batch batch = job::batch_of({.argv = options.command,
-                                      .send_program = should_send(options.command.at(0)),
+                                      .send_program = should_send(options),
                                       .folder = current_folder(),
-                                      .inputs = options.inputs});
+                                      .inputs = options.inputs,
+                                      .image = options.image,
+                                      .send_image = is_archive});
+    if (options.transfer) batch.shared["ShouldTransferFiles"] = classad::quote("YES");
     impose(options.attributes, batch);
     return batch;
 }
@@ -127,8 +135,8 @@ int conclude(api::Client& client, const std::string& id) {
 }  // namespace
 
 int run_job(const RunOptions& options) {
-    Submission submission(batch_for(options), new_key(), 0, false);
     api::Client client(api::node_folder());
+    Submission submission(batch_for(options), new_key(), 0, false, local_settings(client));
     require_support(client, options.attributes);
     submission.upload(client);
 

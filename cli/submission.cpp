@@ -5,7 +5,9 @@
 #include <filesystem>
 
 #include "base/hash.hpp"
+#include "cli/credentials.hpp"
 #include "cli/output.hpp"
+#include "cli/placing.hpp"
 #include "cli/progress.hpp"
 #include "cli/restarts.hpp"
 #include "cli/unsent_files.hpp"
@@ -38,13 +40,16 @@ std::string current_folder() {
     return folder;
 }
 
-Submission::Submission(job::Batch batch, std::string key, job::BatchId id, bool from_file)
+Submission::Submission(job::Batch batch, std::string key, job::BatchId id, bool from_file,
+                       const api::Config::Reply& pool)
     : batch_(std::make_shared<job::Batch>(std::move(batch))), key_(std::move(key)) {
     const mode_t mask = umask(0);
     umask(mask);
     batch_->shared["SubmitUmask"] = std::to_string(mask);
     batch_->shared["SubmitFolder"] = classad::quote(current_folder());  // `grid fetch` names files from there
+    place_ = choose_place(*batch_, id, pool);
     job::BatchReader jobs(batch_);
+    images_ = job::images_of(jobs);
     files_ = check_files(jobs, id, [](const Error& error) { throw Error(error); });
     for (const std::string& warning : files_.warnings) warn(warning);
     for (const std::string& warning : unsent_files(jobs, id, from_file)) warn(warning);
@@ -55,11 +60,11 @@ void Submission::upload(api::Client& client) {
     through_restart([&] { return uploaded_ = again_if_forgotten([&] { return send_inputs(client); }); });
 }
 
-std::uint64_t Submission::send_inputs(api::Client& client) const {
+std::uint64_t send_files(api::Client& client, const InputFiles& files, const std::string& key) {
     ProgressBar bar;
     std::uint64_t sent = 0;
-    const std::uint64_t total = files_.inputs.bytes();
-    return files_.inputs.upload(key_, [&](const api::Upload& message) {
+    const std::uint64_t total = files.bytes();
+    return files.upload(key, [&](const api::Upload& message) {
         client.call(message);
         Absence::node_seen();
         for (const api::UploadPart& part : message.parts) sent += part.data.size();
@@ -68,7 +73,10 @@ std::uint64_t Submission::send_inputs(api::Client& client) const {
 }
 
 api::Submit::Reply Submission::queue(api::Client& client) {
-    api::Submit request{.key = key_, .batch = std::move(*batch_), .uploaded = uploaded_};
+    api::Submit request{.key = key_,
+                        .batch = std::move(*batch_),
+                        .uploaded = uploaded_,
+                        .credentials = credentials_for(images_)};
     bool again = false, unanswered = false;
     // The key makes it safe to send again, but a node that restarted has forgotten the inputs.
     const auto submit = [&] {
@@ -84,6 +92,8 @@ api::Submit::Reply Submission::queue(api::Client& client) {
         const ProgressBar erased_at_end;
         if (files_.inputs.bytes() >= slow_copy_bytes && ProgressBar::can_show())
             show_status("making a second copy of the inputs");
+        if (!images_.empty() && ProgressBar::can_show())
+            show_status("getting the image " + images_.front().name);
         auto reply = through_restart([&] { return again_if_forgotten(submit); });
         for (const std::string& warning : reply.warnings) warn(warning);
         return reply;

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/preflight.hpp"
+#include "job/image.hpp"
 #include "node/api/client.hpp"
 
 namespace grid::cli {
@@ -13,22 +14,30 @@ std::string new_key();
 // Throws Error if it was deleted.
 std::string current_folder();
 
+// Reads the files and sends them under that key, with a progress bar. Returns how many parts there were.
+std::uint64_t send_files(api::Client& client, const InputFiles& files, const std::string& key);
+
 // One batch on its way to the queue, a step at a time.
 class Submission {
 public:
     // Checks the files and prints the warnings. `id` is the reserved number, if any. Throws Error.
-    Submission(job::Batch batch, std::string key, job::BatchId id, bool from_file);
+    Submission(job::Batch batch, std::string key, job::BatchId id, bool from_file,
+               const api::Config::Reply& pool);
 
+    // Empty, or how its jobs find their files, in words that follow "batch 7".
+    const std::string& place() const { return place_; }
     void create_folders() const { files_.outputs.create(); }
     void upload(api::Client& client);
     // After upload(), and only once. Prints the node's warnings.
     api::Submit::Reply queue(api::Client& client);
 
 private:
-    std::uint64_t send_inputs(api::Client& client) const;
+    std::uint64_t send_inputs(api::Client& client) const { return send_files(client, files_.inputs, key_); }
 
     std::shared_ptr<job::Batch> batch_;
     std::string key_;
+    std::string place_;
+    std::vector<job::ImageChoice> images_;
     Preflight files_;
     std::uint64_t uploaded_ = 0;
 };

@@ -11,6 +11,7 @@
 #include "cli/job_settings.hpp"
 #include "cli/job_view.hpp"
 #include "cli/json.hpp"
+#include "cli/placing.hpp"
 #include "cli/restarts.hpp"
 #include "cli/submission.hpp"
 #include "cli/table.hpp"
@@ -137,9 +138,11 @@ std::vector<Submission> prepare(const SubmitOptions& options, api::Client& clien
     };
 
     std::vector<Submission> submissions;
-    for (job::Batch& batch : read_batches(options, reserve)) {
+    std::vector<job::Batch> batches = read_batches(options, reserve);
+    const api::Config::Reply pool = local_settings(client);
+    for (job::Batch& batch : batches) {
         const std::size_t nth = submissions.size();
-        submissions.emplace_back(std::move(batch), key(nth), reserved[nth], true);
+        submissions.emplace_back(std::move(batch), key(nth), reserved[nth], true, pool);
     }
     if (submissions.empty())
         throw Error(fmt::format("{} makes no jobs", options.file), "check its queue statement");
@@ -179,6 +182,8 @@ Receipt queue_all(const SubmitOptions& options) {
             const auto reply = submission.queue(client);
             receipt.clusters.push_back(reply.cluster);
             receipt.jobs += reply.jobs;
+            if (!submission.place().empty())
+                say(fmt::format("batch {} {}", reply.cluster, submission.place()));
             if (!options.json)
                 print(fmt::format("Submitted {} as batch {}.\n", counted(reply.jobs, "job"), reply.cluster));
         }

@@ -15,6 +15,8 @@
 namespace grid::cli {
 namespace {
 
+using job::is_within;
+
 // The first jobs, and as many again spread over the rest.
 constexpr job::Proc sampled_jobs = 100;
 constexpr std::size_t max_names = 5000, max_warnings = 3;
@@ -22,10 +24,6 @@ constexpr std::size_t max_names = 5000, max_warnings = 3;
 constexpr std::array system_folders{"/bin", "/boot", "/cvmfs", "/dev", "/etc",  "/lib",  "/lib32", "/lib64",
                                     "/nix", "/opt",  "/proc",  "/run", "/sbin", "/snap", "/sys",   "/usr"};
 constexpr std::array shells{"sh", "bash", "dash", "zsh"};
-
-bool is_within(std::string_view path, std::string_view folder) {
-    return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
-}
 
 // Other machines are likely to have it at the same place.
 bool is_everywhere(const std::string& path) {
@@ -94,6 +92,7 @@ public:
         const classad::Value folder = classad::evaluate_attribute("Iwd", ad);
         if (folder.get<std::string>() == nullptr) return;
         const Job job{*folder.get<std::string>(), job::inputs_of(ad), job::outputs_of(ad)};
+        if (!job.inputs.working_folder.empty()) return;
         const bool for_shell = std::ranges::count(shells, job::base_name(job.inputs.program)) > 0;
         for (const std::string& name : names_read(words_of(job::arguments_of(ad), for_shell))) {
             if (is_full() || name.empty() || said_.contains(name)) continue;

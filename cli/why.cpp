@@ -19,7 +19,7 @@ namespace {
 using Lines = std::vector<std::string>;
 
 // HTCondor's HoldReasonCode.
-constexpr std::int64_t held_by_user = 1, held_at_submit = 15, held_for_dependency = 26;
+constexpr std::int64_t held_by_user = 1, held_at_submit = 15, held_for_prolog = 19, held_for_dependency = 26;
 constexpr std::size_t causes_shown = 10;
 // Last words that all differ would otherwise fill the memory.
 constexpr std::size_t causes_kept = 1000;
@@ -64,13 +64,20 @@ std::string use_text(const api::Attempt& attempt) {
         text += fmt::format(", and {:.1f} of its {} on average", attempt.cpu_seconds / attempt.seconds,
                             counted(static_cast<std::uint64_t>(attempt.cpus), "core"));
     }
+    if (attempt.busy_gpus) {
+        text += fmt::format("; and {:.2f} of its {} on average, with {} of GPU memory at the peak",
+                            *attempt.busy_gpus, counted(static_cast<std::uint64_t>(attempt.gpus), "GPU"),
+                            megabytes(attempt.peak_gpu_memory_mb));
+    }
     return text;
 }
 
 // What to type. `id` is the batch, if the cause has several jobs.
 Lines cures_for(const api::Cause& cause, const std::string& id, bool blame_node) {
     const std::string& example = cause.examples.front();
-    if (cause.hold_code == held_by_user || cause.hold_code == held_at_submit) return {"grid release " + id};
+    if (cause.hold_code == held_by_user || cause.hold_code == held_at_submit ||
+        cause.hold_code == held_for_prolog)
+        return {"grid release " + id};
     if (cause.hold_code == held_for_dependency) {
         return {fmt::format("grid edit {} --after none --after-any none", job::Selector::parse(id).batch)};
     }
@@ -200,6 +207,8 @@ Lines show_state(const api::Why::Reply& reply) {
                       "", Colour::cyan);
             if (const std::string use = use_text(last); !use.empty())
                 paragraph(fmt::format("It has used {}.", use));
+            if (const std::string note = text_in(ad, "RunNote"); !note.empty())
+                paragraph("Note: " + note, "", Colour::yellow);
             return {"grid logs --follow " + id, "grid shell " + id};
     }
 }

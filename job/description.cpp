@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "job/fencing.hpp"
+#include "job/places.hpp"
 #include "job/reshaper.hpp"
 #include "job/terms.hpp"
 
@@ -127,11 +128,23 @@ private:
     Attributes parse(Proc proc, std::vector<std::size_t>& columns) {
         Attributes shape;
         Names seen;
-        std::vector<std::string> wanted{
-            "Requirements",  "Rank",          "RequestCpus",         "RequestMemory",
-            "RequestDisk",   "RequestGPUs",   "JobUniverse",         "JobPrio",
-            "Owner",         fence_attribute, attribute::time_limit, "AllowedJobDuration",
-            attribute::avoid};
+        std::vector<std::string> wanted{"Requirements",
+                                        "Rank",
+                                        "RequestCpus",
+                                        "RequestMemory",
+                                        "RequestDisk",
+                                        "RequestGPUs",
+                                        "JobUniverse",
+                                        "JobPrio",
+                                        "Owner",
+                                        fence_attribute,
+                                        attribute::time_limit,
+                                        "AllowedJobDuration",
+                                        attribute::avoid,
+                                        attribute::on_home,
+                                        "RequireGPUs",
+                                        "ContainerImage",
+                                        "DockerImage"};
         while (!wanted.empty()) {
             const std::string name = std::move(wanted.back());
             wanted.pop_back();

@@ -40,6 +40,11 @@ bool stays_inside(std::string_view path) {
     return !normal.starts_with('/') && normal != ".." && !normal.starts_with("../");
 }
 
+bool is_within(std::string_view path, std::string_view folder) {
+    return path.starts_with(folder) &&
+           (path.size() == folder.size() || path[folder.size()] == '/' || folder == "/");
+}
+
 bool is_url(std::string_view text) {
     const auto end = text.find("://");
     if (end == 0 || end == std::string_view::npos) return false;

@@ -17,6 +17,8 @@ std::string resolve_path(std::string_view folder, std::string_view path);
 std::string_view base_name(std::string_view path);
 // Whether a path is relative and never climbs above its start.
 bool stays_inside(std::string_view path);
+// The folder itself counts. Both are normal.
+bool is_within(std::string_view path, std::string_view folder);
 bool is_url(std::string_view text);
 
 }  // namespace grid::job

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "job/paths.hpp"
+#include "job/places.hpp"
 #include "job/words.hpp"
 
 namespace grid::job {
@@ -203,32 +204,72 @@ std::map<std::string, std::string> environment_of(const classad::Ad& ad) {
     return parse_old_environment(text_of(ad, "Env").value_or(""));
 }
 
+std::string image_name_of(const classad::Ad& ad) {
+    return text_of(ad, "ContainerImage").value_or(text_of(ad, "DockerImage").value_or(""));
+}
+
 Inputs inputs_of(const classad::Ad& ad) {
     const std::string folder = folder_of(ad);
     Inputs inputs;
     InputList list;
-    const auto send_by_base_name = [&](const std::string& path) {
-        const std::string source = absolute_path(folder, path);
+    std::vector<std::string> in_place;
+    if (flag_of(ad, attribute::in_place, false)) {
+        in_place = split_list(text_of(ad, attribute::shared_folders).value_or(""));
+        in_place.push_back(inputs.working_folder = absolute_path(folder, "."));
+    }
+    // Returns its name in the job's folder, or nothing if it need not be sent.
+    const auto send_by_base_name = [&](const std::string& source) {
+        if (std::ranges::any_of(in_place, [&](const auto& place) { return is_within(source, place); }))
+            return std::string();
         std::string name(base_name(source));
         list.add({source, name});
         return name;
     };
 
+    const std::string image = image_name_of(ad);
     inputs.program = path_of(ad, "Cmd");
-    if (inputs.program.empty()) throw Error{"the job names no program", "set executable or shell"};
-    if (flag_of(ad, "TransferExecutable", true)) {
+    if (inputs.program.empty() && image.empty())
+        throw Error{"the job names no program", "set executable or shell"};
+    if (!inputs.program.empty() && flag_of(ad, "TransferExecutable", true)) {
         inputs.program = absolute_path(folder, inputs.program);
         inputs.program_name = send_by_base_name(inputs.program);
     }
-    if (const std::string path = path_of(ad, "In"); !path.empty())
-        inputs.stdin_name = send_by_base_name(path);
+    if (const std::string path = path_of(ad, "In"); !path.empty()) {
+        const std::string source = absolute_path(folder, path), name = send_by_base_name(source);
+        inputs.stdin_name = name.empty() ? source : name;
+    }
 
     const bool preserve = flag_of(ad, "PreserveRelativePaths", false);
+    const std::string archive = flag_of(ad, "WantSandboxImage", false) ? image : "";
     for (const std::string& path : paths_of(ad, "TransferInput").value_or(std::vector<std::string>{})) {
-        list.add({absolute_path(folder, path), transferred_name(path, preserve)});
+        const std::string source = absolute_path(folder, path);
+        if (!archive.empty() && base_name(source) == archive) {
+            list.add({source, archive, true});
+        } else if (in_place.empty()) {
+            list.add({source, transferred_name(path, preserve)});
+        }
     }
     inputs.files = list.finish();
     return inputs;
+}
+
+bool needs_transfer(const classad::Ad& ad) {
+    const std::string folder = folder_of(ad);
+    if (folder.empty() || same_ignoring_case(text_of(ad, "ShouldTransferFiles").value_or(""), "YES"))
+        return true;
+    const Inputs inputs = inputs_of(ad);
+    const Outputs outputs = outputs_of(ad);
+    const auto moves_in = [&](const Input& input) {
+        const bool by_path =
+            !input.name.empty() && (input.name == inputs.program_name || input.name == inputs.stdin_name);
+        return !by_path && !input.is_image && input.source != resolve_path(folder, input.name);
+    };
+    const auto moves_out = [&](const std::string& path) {
+        return outputs.returned_name(path) != normal_path(path);
+    };
+    return std::ranges::any_of(inputs.files, moves_in) || !outputs.remaps.empty() ||
+           outputs.folder != folder ||
+           (outputs.declared && std::ranges::any_of(*outputs.declared, moves_out));
 }
 
 bool is_system_program(std::string_view path) {
@@ -272,6 +313,10 @@ Outputs outputs_of(const classad::Ad& ad) {
         if (std::string folder = place(name); !folder.empty()) outputs.folder = std::move(folder);
     }
 
+    if (flag_of(ad, attribute::in_place, false)) {
+        outputs.declared.emplace();
+        return outputs;
+    }
     outputs.preserve_relative_paths = flag_of(ad, "PreserveRelativePaths", false);
     outputs.declared = paths_of(ad, "TransferOutput");
     if (outputs.declared) check_declared(outputs);
@@ -280,25 +325,32 @@ Outputs outputs_of(const classad::Ad& ad) {
 }
 
 Batch batch_of(const Command& command) {
-    if (command.argv.empty() || command.argv[0].empty()) {
+    if (command.argv.empty() ? command.image.empty() : command.argv[0].empty()) {
         throw Error{"the command is empty", "give a program and its arguments"};
     }
     if (command.count == 0 || command.count > max_batch_jobs) {
         throw Error{fmt::format("a batch cannot have {} jobs", command.count),
                     fmt::format("ask for 1 to {}", max_batch_jobs)};
     }
-    const std::string& program = command.argv[0];
+    const std::string program = command.argv.empty() ? "" : command.argv[0];
     Attributes job{
         {"Cmd", classad::quote(command.send_program ? absolute_path(command.folder, program) : program)},
         {"TransferExecutable", command.send_program ? "true" : "false"},
-        {"Arguments", classad::quote(join_words({command.argv.begin() + 1, command.argv.end()}))},
+        {"Arguments",
+         classad::quote(join_words({command.argv.begin() + (program.empty() ? 0 : 1), command.argv.end()}))},
         {"JobUniverse", "5"},
         {"RequestCpus", "1"},
     };
     for (const char* stream : {"In", "Out", "Err"}) job[stream] = classad::quote(null_device);
     if (!command.folder.empty()) job["Iwd"] = classad::quote(command.folder);
-    if (!command.inputs.empty()) {
-        job["TransferInput"] = list_literal(command.inputs);
+    std::vector<std::string> inputs = command.inputs;
+    if (command.send_image) inputs.push_back(absolute_path(command.folder, command.image));
+    if (!command.image.empty()) {
+        job["ContainerImage"] = classad::quote(command.send_image ? base_name(inputs.back()) : command.image);
+        job["WantContainer"] = job[command.send_image ? "WantSandboxImage" : "WantDockerImage"] = "true";
+    }
+    if (!inputs.empty()) {
+        job["TransferInput"] = list_literal(inputs);
         job["PreserveRelativePaths"] = "true";
     }
     for (const auto& [name, source] : command.attributes) job[name] = source;

@@ -16,22 +16,31 @@ namespace grid::job {
 std::vector<std::string> arguments_of(const classad::Ad& ad);
 std::map<std::string, std::string> environment_of(const classad::Ad& ad);
 
+// As written; empty for none.
+std::string image_name_of(const classad::Ad& ad);
+
 // A file or folder on the submitting machine, and where it goes in the job's folder.
 struct Input {
     std::string source;  // absolute and normal, with no final slash
     std::string name;    // relative and free of ".."; empty pours a folder's contents into the job's folder
+    bool is_image = false;  // it becomes the job's root instead
 };
 
 struct Inputs {
     // Absolute on the submitting machine; or, if `program_name` is empty, what the worker is to run as it
-    // stands: an absolute path, or a bare name to look for on the job's PATH.
+    // stands: an absolute path, or a bare name to look for on the job's PATH; or empty, for its image's own
+    // command.
     std::string program;
     // The program's name in the job's folder, if it is sent. It is then the first of `files`.
     std::string program_name;
-    std::string stdin_name;  // empty for /dev/null; otherwise it is among `files`
+    std::string stdin_name;  // empty for /dev/null, absolute if it is read in place, or else among `files`
     std::vector<Input> files;
+    std::string working_folder;  // if it runs in place
 };
 Inputs inputs_of(const classad::Ad& ad);
+
+// Whether it says to transfer its files, or names some that only a transfer would put where it expects them.
+bool needs_transfer(const classad::Ad& ad);
 
 // Under /usr, /bin or /sbin: a worker that has its own copy runs that.
 bool is_system_program(std::string_view path);
@@ -60,6 +69,8 @@ struct Command {
     std::vector<std::string> inputs;  // any characters; relative ones keep their path in the job's folder
     Proc count = 1;
     Attributes attributes;  // added last: RequestCpus, Requirements and the like
+    std::string image;
+    bool send_image = false;  // it is the path of an archive
 };
 Batch batch_of(const Command& command);
 

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "job/fencing.hpp"
+#include "job/places.hpp"
 #include "job/terms.hpp"
 
 namespace grid::job {
@@ -17,20 +18,17 @@ struct Feature {
     const char* name;
 };
 
-constexpr std::array<Feature, 6> refused{{
-    {"ContainerImage", nullptr, "container_image"},
-    {"DockerImage", nullptr, "docker_image"},
+constexpr std::array<Feature, 4> refused{{
     {"JobUniverse", "9", "the grid universe"},
     {"JobUniverse", "10", "the java universe"},
     {"JobUniverse", "11", "the parallel universe"},
     {"JobUniverse", "13", "the vm universe"},
 }};
 
-constexpr std::array<Feature, 9> without_effect{{
+constexpr std::array<Feature, 8> without_effect{{
     {"ConcurrencyLimits", nullptr, "concurrency_limits"},
     {"DeferralTime", nullptr, "deferral_time"},
     {"KillSig", nullptr, "kill_sig"},
-    {"ShouldTransferFiles", "\"NO\"", "should_transfer_files = NO"},
     {"StreamErr", nullptr, "stream_error"},
     {"StreamOut", nullptr, "stream_output"},
     {"SuccessCheckpointExitCode", nullptr, "checkpoint_exit_code"},
@@ -53,6 +51,13 @@ constexpr std::array<Feature, 14> from_format_3{{
     {"MaxRequestMemory", nullptr, "retry_request_memory_max"},
     {"NextRequestMemory", nullptr, "retry_request_memory_increase"},
     {attribute::max_running, nullptr, "grid_max_running"},
+}};
+
+constexpr std::array<Feature, 4> from_format_4{{
+    {"ContainerImage", nullptr, "container_image"},
+    {"DockerImage", nullptr, "docker_image"},
+    {attribute::in_place, nullptr, "running in place"},
+    {attribute::on_home, nullptr, attribute::on_home},
 }};
 
 // Whether any job's text for the attribute passes the test. A job that lacks it has an empty one, or none.
@@ -118,6 +123,10 @@ std::vector<std::string> check_support(const Batch& batch, std::uint32_t pool_fo
         if (!is_used(feature, jobs)) continue;
         throw Error{fmt::format("grid cannot run jobs with {}", feature.name),
                     "use the vanilla universe, with a program that the machines have or that the job sends"};
+    }
+    if (const std::string early = pool_format < 4 ? names_of_used(from_format_4, jobs) : ""; !early.empty()) {
+        throw Error{fmt::format("{} needs format 4, and the pool still writes format {}", early, pool_format),
+                    "upgrade grid on every node; `grid status` shows their versions"};
     }
     check_fencing(jobs);
     check_terms(jobs);

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "job/fencing.hpp"
 #include "job/paths.hpp"
+#include "job/places.hpp"
 
 namespace grid::job {
 namespace {
@@ -34,7 +35,9 @@ constexpr std::array returned{"Err",
                               "UserLog"};
 constexpr std::array whose{"AccountingGroup", "AcctGroup", "AcctGroupUser", attribute::person,
                            attribute::submit_folder};
-constexpr std::array how_run{"ContainerImage", "DockerImage", "JobUniverse", fence_attribute};
+constexpr std::array how_run{
+    "ContainerImage", "DockerImage",       "WantSandboxImage",        "JobUniverse",
+    fence_attribute,  attribute::in_place, attribute::shared_folders, attribute::on_home};
 constexpr std::array set_by_pool{"ClusterId",
                                  "CompletionDate",
                                  "DiskUsage",

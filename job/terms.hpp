@@ -22,6 +22,8 @@ inline constexpr const char* max_running = "GridMaxRunning";
 inline constexpr const char* time_limit = "AllowedExecuteDuration";  // in seconds
 // A string of machines' names, with commas. The job goes to one of them only if no other matches it.
 inline constexpr const char* avoid = "GridAvoid";
+// The same, for those whose prologs have failed for the job.
+inline constexpr const char* drained = "GridDrained";
 }  // namespace attribute
 
 struct Terms {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "job/batch.hpp"
+#include "node/gpus/card.hpp"
 #include "node/storage.hpp"
 
 namespace grid::node {
@@ -27,11 +28,15 @@ struct Advert {
     std::string version = "0.1.0";
     std::uint32_t format = 1;
     DiskState disk = DiskState::sound;
-    bool in_doubt = false;      // it lost part of its log, and cannot vote yet
-    std::uint64_t refills = 0;  // changes when it loses data, so that peers check what it should hold
-    bool mending = false;       // some files that it holds lack a copy
+    bool in_doubt = false;            // it lost part of its log, and cannot vote yet
+    std::uint64_t refills = 0;        // changes when it loses data, so that peers check what it should hold
+    bool mending = false;             // some files that it holds lack a copy
+    std::vector<std::string> faults;  // that its scripts and checks have found
+    std::uint32_t resumes = 0;        // its Member's, as it knows it; a later one voids `faults`
+
+    std::vector<Card> cards;  // that it offers
     GRID_FIELDS(address, attributes, only_owner, problem, leaving, desktop, run, version, format, disk,
-                in_doubt, refills, mending)
+                in_doubt, refills, mending, faults, resumes, cards)
 };
 
 }  // namespace grid::node

@@ -19,13 +19,23 @@ struct Visit;
 namespace grid::node {
 
 class Folders;
+class ImageTools;
 class Passage;
 class Sandboxes;
 struct Hook;
 
 // Each has threads of its own, so that neither a hung file server nor a slow removal keeps jobs from
 // starting.
-enum class Threads : std::uint8_t { files, deliveries, clean_up, hooks };
+enum class Threads : std::uint8_t {
+    files,
+    deliveries,
+    clean_up,
+    hooks,
+    job_scripts,
+    checks,
+    registries,
+    images
+};
 
 // Everything outside a node's own logic. The daemon gives it a machine; the simulator pretends to.
 class Environment {
@@ -48,6 +58,7 @@ public:
     virtual store::BlobFiles& blob_files() = 0;
     virtual Sandboxes& sandboxes() = 0;
     virtual Folders& folders() = 0;
+    virtual ImageTools& image_tools() = 0;
 
     // Knocks at the door of a running attempt. `on_news` is called, later, whenever the Passage may have
     // changed, and may destroy it. Throws Error.
@@ -56,6 +67,9 @@ public:
     // Blocks, runs on another thread, and throws Error unless the command succeeds.
     virtual void run_hook(const Hook& hook) = 0;
 };
+
+// The code of an Error that keeps a job from one machine, which is sound for other jobs.
+inline constexpr const char* unfit_here = "unfit";
 
 // What happens next. It is called once, on the loop, perhaps before the call that took it returns.
 template <class T>
@@ -103,6 +117,8 @@ enum class LocalKey : char {
     log_epoch = 'e',
     refills = 'l',  // Advert::refills
     notices = 'n',
+    faults = 'd',
+    epilog = 'p',  // the attempt's name
 };
 
 }  // namespace grid::node

@@ -1,6 +1,8 @@
 #include "node/node.hpp"
 
 #include "node/admission.hpp"
+#include "node/service/draining.hpp"
+#include "node/service/image_service.hpp"
 #include "node/sessions/sessions.hpp"
 #include "store/records.hpp"
 
@@ -49,16 +51,21 @@ Node::Node(Environment& environment, Options options)
       cache_(context_, options_.cache_bytes, replica_.in_doubt()),
       transfer_(context_, cache_),
       keeper_(context_, cache_, transfer_),
-      worker_(context_, cache_, transfer_, keeper_),
+      health_(context_),
+      worker_(context_, cache_, transfer_, keeper_, health_),
+      images_(context_, cache_, transfer_, keeper_),
       ledger_(context_, options_.seal_key),
       home_(context_, transfer_, ledger_),
-      submissions_(context_, cache_, keeper_, ledger_),
+      submissions_(context_, cache_, keeper_, ledger_, images_),
       recovery_(context_, replica_, copies_, ledger_),
       backups_(context_, replica_, queries_, cache_, transfer_, keeper_, recovery_),
       service_(context_, queries_, transfer_, submissions_, recovery_, backups_),
       visits_(context_),
       notifier_(context_, replica_.state()) {
     serve_sessions(context_, queries_, service_.ops());
+    serve_draining(context_, health_, service_.ops());
+    serve_images(context_, images_, submissions_, service_.ops());
+    health_.on_change = [this] { publish(); };
     if (replica_.in_doubt()) ledger_.note_loss();
     context_.calls.listen<RaftNote>(
         [this](NodeId from, const RaftNote& note) { copies_.receive(from, note.message); });
@@ -115,9 +122,15 @@ void Node::publish() {
     advert.format = store::format_level;
     advert.disk = context_.storage.state();
     if (advert.disk != DiskState::sound) advert.problem = context_.storage.reason();
+    advert.faults = health_.reasons();
+    advert.resumes = health_.resumes();
+    // An earlier release may be the coordinator.
+    if (advert.problem.empty() && context_.view.roster().format < 4)
+        advert.problem = grid::join(advert.faults, "; ");
     advert.in_doubt = replica_.in_doubt();
     advert.refills = ledger_.losses();
     advert.mending = keeper_.mending();
+    published_for_ = context_.view.roster().format;
     context_.view.advertise(advert);
 }
 
@@ -128,6 +141,7 @@ void Node::tick() {
     if (copies_.current()) replica_.tick(context_.now());
     copies_.tick();
     transfer_.tick();
+    health_.tick();
     worker_.tick();
     visits_.tick();
     if (coordinator_) {
@@ -137,7 +151,9 @@ void Node::tick() {
     correct_own_entry();
     forget_old_moves();
     const Advert& told = *context_.view.advert(context_.self);
-    if (told.in_doubt != replica_.in_doubt() || told.mending != keeper_.mending()) publish();
+    if (told.in_doubt != replica_.in_doubt() || told.mending != keeper_.mending() ||
+        published_for_ != context_.view.roster().format)
+        publish();
 }
 
 void Node::end_turn() {

@@ -46,6 +46,8 @@ public:
     // office.
     void set_disk(DiskState state, std::string reason);
     Service& service() { return service_; }
+    Health& health() { return health_; }
+    Worker& worker() { return worker_; }
 
     // Starts to hand over its jobs, its vote and its office.
     void leave();
@@ -78,7 +80,9 @@ private:
     BlobCache cache_;
     Transfer transfer_;
     Keeper keeper_;
+    Health health_;
     Worker worker_;
+    Images images_;
     Ledger ledger_;
     Home home_;
     Submissions submissions_;
@@ -89,6 +93,7 @@ private:
     Notifier notifier_;
     std::unique_ptr<Coordinator> coordinator_;
     Millis next_correction_{};
+    std::uint32_t published_for_ = 0;    // the pool's format, which the advert depends on
     std::map<NodeId, Millis> moved_at_;  // peers whose address is their own word, and when they last gave it
 };
 

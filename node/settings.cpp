@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/units.hpp"
+#include "store/pool/roster.hpp"
 
 namespace grid::node {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 constexpr std::int64_t max_cpus = 100'000;
 // An advert must fit into a gossip message.
 constexpr std::size_t max_attribute_bytes = 8 * kib;
-constexpr std::array sizes{"memory", "disk", "cache"};
+
 // The scheduler counts these, so they come from settings alone.
 constexpr std::array counted{"Cpus", "Memory", "Disk"};
 constexpr std::size_t max_gpus_digits = 3;
@@ -72,24 +73,56 @@ void check_attribute_name(const std::string& name) {
     }
 }
 
+using Check = void (*)(const std::string& key, const std::string& value);
+
+void check_size(const std::string& /*key*/, const std::string& value) { parse_size(value); }
+
+void check_script(const std::string& key, const std::string& value) {
+    if (value.starts_with('/') && printable(value) == value) return;
+    throw Error{fmt::format("{} is \"{}\"", key, printable(value)),
+                "give a script's whole path, or a pattern such as /etc/grid/prolog.d/*"};
+}
+
+void check_period(const std::string& key, const std::string& value) {
+    if (const Millis period = parse_duration(value); period < 100ms || period > 24h)
+        throw Error{fmt::format("{} is {}", key, printable(value)), "give from 100ms to 1d"};
+}
+
+Check check_of(const std::string& key) {
+    static const std::map<std::string, Check> checks{
+        {"cache", check_size},
+        {"cgroups", [](const std::string&, const std::string& value) { parse_cgroups(value); }},
+        {"cpus", [](const std::string&, const std::string& value) { parse_cpus(value); }},
+        {"desktop", [](const std::string&, const std::string& value) { parse_desktop(value); }},
+        {"disk", check_size},
+        {"epilog", check_script},
+        {"health_check", check_script},
+        {"health_interval", check_period},
+        {"image_cache", check_size},
+        {"memory", check_size},
+        {"prolog", check_script},
+        {"script_timeout", check_period},
+        {"writable",
+         [](const std::string& name, const std::string& value) { store::parse_folders(name, value); }},
+        {"zone", [](const std::string&, const std::string&) {}}};
+    if (const auto found = checks.find(lower(key)); found != checks.end()) return found->second;
+    std::vector<std::string> names;
+    names.reserve(checks.size());
+    for (const auto& check : checks) names.push_back(check.first);
+    throw Error{
+        fmt::format("a node has no setting \"{}\"", printable(key)),
+        fmt::format("its settings are {}; the pool's are changed with `grid config set`", join(names, ", "))};
+}
+
 }  // namespace
 
 void Settings::merge(const Typed& settings, const Typed& typed_attributes) {
     for (const auto& [typed_key, typed_value] : settings) {
         const std::string key = lower(typed_key), value(trim(typed_value));
-        const bool is_size = std::ranges::count(sizes, key) > 0;
-        if (!is_size && key != "cpus" && key != "zone" && key != "desktop" && key != "cgroups") {
-            throw Error{fmt::format("a node has no setting \"{}\"", printable(typed_key)),
-                        "its settings are cache, cgroups, cpus, desktop, disk, memory and zone; the pool's "
-                        "are changed "
-                        "with `grid config set`"};
-        }
+        const Check check = check_of(typed_key);
         values.erase(key);
         if (value.empty()) continue;
-        if (key == "cpus") parse_cpus(value);
-        if (key == "desktop") parse_desktop(value);
-        if (key == "cgroups") parse_cgroups(value);
-        if (is_size) parse_size(value);
+        check(key, value);
         values[key] = value;
     }
     std::size_t bytes = zone().size();
@@ -122,5 +155,21 @@ std::optional<bool> Settings::desktop() const {
 }
 
 bool Settings::cgroups() const { return !values.contains("cgroups") || parse_cgroups(values.at("cgroups")); }
+
+std::optional<std::size_t> Settings::gpus() const {
+    return attributes.contains("GPUs") ? std::optional(std::stoul(attributes.at("GPUs"))) : std::nullopt;
+}
+
+SiteRules Settings::site_rules(std::string node_folder) const {
+    const auto text = [&](const char* key) { return values.contains(key) ? values.at(key) : ""; };
+    SiteRules rules{.prolog = text("prolog"),
+                    .epilog = text("epilog"),
+                    .health_check = text("health_check"),
+                    .writable = store::parse_folders("writable", text("writable")),
+                    .node_folder = std::move(node_folder)};
+    if (values.contains("script_timeout")) rules.script_timeout = parse_duration(text("script_timeout"));
+    if (values.contains("health_interval")) rules.health_interval = parse_duration(text("health_interval"));
+    return rules;
+}
 
 }  // namespace grid::node

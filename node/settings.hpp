@@ -5,6 +5,7 @@
 #include <string>
 
 #include "job/batch.hpp"
+#include "node/health/rules.hpp"
 
 namespace grid::node {
 
@@ -26,6 +27,9 @@ struct Settings {
     // Nothing for `auto`.
     std::optional<bool> desktop() const;
     bool cgroups() const;
+    // The attribute.
+    std::optional<std::size_t> gpus() const;
+    SiteRules site_rules(std::string node_folder) const;
 };
 
 }  // namespace grid::node

@@ -113,7 +113,11 @@ void View::use(store::Roster roster) {
             adverts_.erase(id);
             down_since_.erase(id);
         }
-        if (!roster_.members.contains(id) || before.format != roster_.format) on_peer(id);
+        const auto now = roster_.members.find(id);
+        if (now == roster_.members.end() || before.format != roster_.format ||
+            now->second.drained_for != member.second.drained_for ||
+            now->second.resumes != member.second.resumes)
+            on_peer(id);
     }
 }
 
@@ -179,6 +183,14 @@ std::string View::zone(NodeId node) const {
     return literal.starts_with('"') ? literal.substr(1, literal.size() - 2) : literal;
 }
 
+std::vector<std::string> View::drained_for(NodeId node) const {
+    const store::Member& member = roster_.members.at(node);
+    std::vector<std::string> reasons = member.drained_for;
+    if (const Advert* known = advert(node); known != nullptr && known->resumes >= member.resumes)
+        store::add_reasons(reasons, join(known->faults, ";"));
+    return reasons;
+}
+
 bool View::may_vote(NodeId node) const {
     const Advert* known = advert(node);
     return liveness(node) != gossip::Liveness::down &&
@@ -224,12 +236,20 @@ api::NodeStatus View::status_of(NodeId node) const {
                            .attributes = job::to_plain(job::to_ad(known.attributes))};
     status.cpus = number_in(status.attributes, "Cpus");
     status.memory_mb = number_in(status.attributes, "Memory");
+    for (const Card& card : known.cards) {
+        status.gpus.push_back(
+            {card.uuid, job::to_plain(job::to_ad(properties_of(card, known.attributes))), "", card.holder});
+        if (!card.holder.empty())
+            status.notes.push_back(fmt::format("{} is held by {}", short_id(card.uuid), card.holder));
+    }
+    std::vector<std::string> reasons = drained_for(node);
+    if (!known.problem.empty() && known.problem != join(reasons, "; ")) reasons.push_back(known.problem);
     if (!alive(node) || known.address.empty()) {
         status.state = liveness(node) == gossip::Liveness::down ? "down" : "suspect";
         status.reason = left(node) ? "stopped" : "does not answer";
-    } else if (known.leaving || !known.problem.empty()) {
+    } else if (known.leaving || !reasons.empty()) {
         status.state = "drained";
-        status.reason = known.leaving ? "stopping" : known.problem;
+        status.reason = known.leaving ? "stopping" : join(reasons, "; ");
     } else if (known.format < roster_.format) {
         status.state = "drained";
         status.reason = fmt::format("grid {} cannot read the pool's format, {}; upgrade it", known.version,

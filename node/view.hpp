@@ -55,6 +55,9 @@ public:
     bool always_on(NodeId node) const { return advert(node) == nullptr || !advert(node)->desktop; }
     std::string zone(NodeId node) const;
 
+    // Why an administrator, or the machine itself, has taken it out of service.
+    std::vector<std::string> drained_for(NodeId node) const;
+
     // It is not known to be down, or unable to vote.
     bool may_vote(NodeId node) const;
     bool lacks_majority() const;

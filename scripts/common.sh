@@ -9,13 +9,14 @@ build_packages=(
     cppzmq-dev libzmq3-dev libmsgpack-cxx-dev libsodium-dev librocksdb-dev libboost-dev
     libcli11-dev libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libpcre2-dev libutfcpp-dev
     libzstd-dev liblz4-dev libsnappy-dev libbz2-dev zlib1g-dev libgflags-dev libbsd-dev libkrb5-dev
+    skopeo umoci
 )
 
 # shellcheck disable=SC2034  # used by the scripts that source this one
 {
     test_packages=(
         catch2 gcc iproute2 util-linux hostname procps nftables libfaketime
-        python3 python3-pytest python3-zmq python3-msgpack
+        python3 python3-pytest python3-zmq python3-msgpack docker-registry apache2-utils busybox-static
     )
     lint_packages=(catch2 clang-format-16 clang-tidy-16 shellcheck python3-flake8 python3-mypy)
 }

@@ -30,6 +30,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): a helpe
             return start(options);
         };
     };
-    return cli::run(argc, argv,
-                    {hiding_token(cli::up), hiding_token(cli::run_node), cli::down, cli::restart});
+    return cli::run(
+        argc, argv,
+        {hiding_token(cli::up), hiding_token(cli::run_node), cli::down, cli::restart, cli::doctor});
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "node/api/file_messages.hpp"
+#include "node/api/site_messages.hpp"
 #include "node/api/wire.hpp"
 
 namespace grid::api {
@@ -43,6 +44,7 @@ private:
     static Millis extra_time(const auto&) { return 0ms; }
     static Millis extra_time(const Upload&) { return 10min; }  // a busy disk
     static Millis extra_time(const Submit&) { return unhurried; }
+    static Millis extra_time(const AddImage&) { return unhurried; }
     static Millis extra_time(const Fetch&) { return unhurried; }
     static Millis extra_time(const Backup&) { return unhurried; }
     static Millis extra_time(const Restore&) { return unhurried; }

@@ -23,6 +23,17 @@ inline constexpr std::size_t max_page_jobs = 1000;
 
 using Settings = std::map<std::string, std::string>;
 
+// By registry: "USER:PASSWORD" in base64, as in Docker's config.json.
+using Credentials = std::map<std::string, std::string>;
+
+struct GpuStatus {
+    std::string uuid;
+    job::PlainAd properties;  // for require_gpus
+    std::string job;          // that has it
+    std::string holder;       // outside grid, of its memory
+    GRID_FIELDS(uuid, properties, job, holder)
+};
+
 struct NodeStatus {
     std::string name;
     std::string state;  // ready, owner, drained, suspect or down
@@ -37,8 +48,10 @@ struct NodeStatus {
     std::string version;  // of grid; empty until it is heard from
     std::string zone;
     bool desktop = false;
+    std::vector<GpuStatus> gpus;
+    std::vector<std::string> notes;  // about its GPUs
     GRID_FIELDS(name, state, role, reason, address, cpus, free_cpus, memory_mb, free_memory_mb, attributes,
-                version, zone, desktop)
+                version, zone, desktop, gpus, notes)
 };
 
 struct Status {
@@ -75,11 +88,13 @@ struct Invite {
 struct Config {
     static constexpr std::string_view op = "config";
     Settings set;
-    GRID_FIELDS(set)
+    bool local = false;  // as this node last heard them, without asking the pool
+    GRID_FIELDS(set, local)
     struct Reply {
         Settings settings;
         std::string warning;
-        GRID_FIELDS(settings, warning)
+        std::uint32_t format = 1;
+        GRID_FIELDS(settings, warning, format)
     };
 };
 
@@ -153,7 +168,10 @@ struct Submit {
 
     std::optional<job::Batch> batch;  // its results are delivered to the folders that it names
     std::uint64_t uploaded = 0;       // how many parts were uploaded for it
-    GRID_FIELDS(key, command, count, files, attributes, batch, uploaded)
+
+    std::string image;        // for the command
+    Credentials credentials;  // they are not kept
+    GRID_FIELDS(key, command, count, files, attributes, batch, uploaded, image, credentials)
     struct Reply {
         job::BatchId cluster = 0;
         job::Proc jobs = 0;

@@ -78,8 +78,11 @@ struct Attempt {
     std::int64_t cpus = 0, memory_mb = 0, disk_kb = 0, gpus = 0;  // as given
     std::uint64_t peak_memory_mb = 0, peak_disk_kb = 0;
     double cpu_seconds = 0;
+    std::optional<double> busy_gpus;  // on average
+    std::uint64_t peak_gpu_memory_mb = 0;
     GRID_FIELDS(number, node, started, seconds, ending, failed, exit_code, signal, limit, reason, note,
-                last_words, cpus, memory_mb, disk_kb, gpus, peak_memory_mb, peak_disk_kb, cpu_seconds)
+                last_words, cpus, memory_mb, disk_kb, gpus, peak_memory_mb, peak_disk_kb, cpu_seconds,
+                busy_gpus, peak_gpu_memory_mb)
 };
 
 // Jobs that failed or are held for much the same reason.

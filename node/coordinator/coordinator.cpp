@@ -16,7 +16,7 @@ bool peers_may_propose(const store::Command& command) {
     using namespace store;
     const auto is_one_of = [&]<class... Kind>() { return (std::holds_alternative<Kind>(command) || ...); };
     return is_one_of.operator()<Invitation, Move, Configure, Reserve, Stage, Accept, Act, AddHolder, Reclaim,
-                                Collect, Amend, Retry, KeepLogs>();
+                                Collect, Amend, Retry, KeepLogs, Drain, KnowImage, ForgetImage>();
 }
 
 const store::Amend* amendment_in(const store::Command& command) {
@@ -64,7 +64,8 @@ Coordinator::Coordinator(Context& context, store::Replica& replica)
       dispatcher_(context, replica.state(), batches_, decisions_),
       courier_(context, queue_, decisions_, [this](store::BatchId id) { reader_.has_news(id); }),
       reader_({context, queue_, batches_, *this}),
-      steward_(context, replica, decisions_, [this](store::BatchId id) { return dispatcher_.awaited(id); }) {
+      steward_(context, replica, decisions_, [this](store::BatchId id) { return dispatcher_.awaited(id); }),
+      librarian_(context, replica.state()) {
     if (store::read_roster(replica.state()).members.empty()) {
         const store::Roster& first = context.view.roster();
         decisions_.request(store::Found{first.pool, first.members.at(context.self), first.format},
@@ -79,13 +80,16 @@ void Coordinator::serve(Calls& calls, std::unique_ptr<Coordinator>& office) {
             office->reader_.answer(from, std::move(request), then);
         } else if constexpr (requires { office->steward_.answer(from, request, then); }) {
             office->steward_.answer(from, std::move(request), then);
+        } else if constexpr (requires { office->librarian_.answer(from, request, then); }) {
+            office->librarian_.answer(from, std::move(request), then);
         } else {
             office->handle(from, std::move(request), then);
         }
     };
     const auto serve_all = [&]<class... Request>() { (calls.serve<Request>(forward), ...); };
-    serve_all.operator()<Propose, Admit, Dismiss, Barrier, GetStatus, GetSettings, GetEvents, GetSubmission,
-                         ListJobs, ListBatches, Explain, GetUsage, Await, Locate, ReviewPins>();
+    serve_all.
+    operator()<Propose, Admit, Dismiss, Barrier, GetStatus, GetSettings, GetEvents, GetSubmission, ListJobs,
+               ListBatches, Explain, GetUsage, Await, Locate, ReviewPins, FindImage, ListImages, ClaimPull>();
     calls.listen<Report>([&office](NodeId from, Report report) {
         if (office) office->dispatcher_.on_report(from, std::move(report));
     });
@@ -142,6 +146,10 @@ void Coordinator::check(const Propose& request) {
     if (std::holds_alternative<store::Collect>(command)) roster.require_format(2, "giving up results");
     if (std::holds_alternative<store::KeepLogs>(command))
         roster.require_format(3, "keeping a stopped job's logs");
+    if (std::holds_alternative<store::Drain>(command) || std::holds_alternative<store::KnowImage>(command) ||
+        std::holds_alternative<store::ForgetImage>(command))
+        roster.require_format(4, "keeping images and drains");
+    if (const auto* image = std::get_if<store::KnowImage>(&command)) librarian_.check(*image);
     // A large change is proposed again for each of its steps.
     if (const store::Amend* amend = amendment_in(command);
         amend != nullptr && !store::has_begun(replica_.state(), amend->request)) {

@@ -2,6 +2,7 @@
 
 #include "node/coordinator/courier.hpp"
 #include "node/coordinator/dispatcher.hpp"
+#include "node/coordinator/librarian.hpp"
 #include "node/coordinator/reader.hpp"
 #include "node/coordinator/steward.hpp"
 
@@ -38,6 +39,7 @@ private:
     const Gauge* gauge(store::JobId id) override { return dispatcher_.gauge(id); }
     std::optional<Millis> ends_in(store::BatchId id) override;
     std::vector<api::UsageRow> standings() override;
+    std::string idle_gpu(store::BatchId id) override { return dispatcher_.idle_gpu(id); }
     std::string trouble(store::BatchId id) override { return courier_.trouble(id); }
 
     Context& context_;
@@ -49,6 +51,7 @@ private:
     Courier courier_;
     Reader reader_;
     Steward steward_;
+    Librarian librarian_;
 };
 
 }  // namespace grid::node

@@ -61,7 +61,7 @@ void Dispatcher::load(store::BatchId id) {
         const bool started = attempt.phase == store::Phase::started;
         if (started) active.started_at = context_.now() - std::max(0ms, wall - attempt.started_at);
         scheduler_.adopt({id, proc}, active.placement.node, active.placement.resources,
-                         started ? attempt.started_at : wall, wall);
+                         started ? attempt.started_at : wall, wall, active.placement.cards);
         worker(active.placement.node).jobs.insert({id, proc});
     }
 }
@@ -89,7 +89,8 @@ void Dispatcher::on_report(NodeId from, Report report) {
     if (!std::exchange(sender.reporting, true)) on_peer(from);
     for (const AttemptId id : report.started) note_start(from, id);
     for (Ending& ending : report.ended) note_ending(from, std::move(ending));
-    for (const Gauge& gauge : report.gauges) {
+    for (Gauge& gauge : report.gauges) {
+        gauge.note = note_on(gauge, from);
         if (Active* active = active_on(from, gauge.id)) active->gauge = gauge;
     }
     if (report.holding) renew(from, report);
@@ -187,30 +188,6 @@ void Dispatcher::resend(NodeId node, store::JobId job) {
                        .machine_fault = true});
 }
 
-void Dispatcher::on_peer(NodeId node) {
-    const View& view = context_.view;
-    const Worker& known = worker(node);
-    backlog_.on_peer(node);
-    const Advert* advert = view.advert(node);
-    if (!view.roster().members.contains(node)) return scheduler_.remove_machine(node);
-    if (advert == nullptr) return scheduler_.close_machine(node);
-
-    Machine machine =
-        Machine::from(node, view.roster().name_of(node), advert->attributes, advert->only_owner);
-    machine.can_freeze = advert->format >= 2;
-    if (!view.fit(node) || !advert->problem.empty()) {
-        const api::NodeStatus status = view.status_of(node);
-        machine.closed = view.alive(node) ? "drained: " + status.reason : "down";
-    } else if (!known.reporting) {
-        machine.closed = "not reporting to the coordinator";
-    } else if (!known.fault.empty()) {
-        machine.closed = "drained: " + known.fault;
-    } else if (const auto benched = referee_.notice(node); benched && benched->closed) {
-        machine.closed = benched->reason;
-    }
-    scheduler_.set_machine(std::move(machine));
-}
-
 void Dispatcher::tick() {
     const Millis now = context_.now();
     backlog_.tick();
@@ -281,7 +258,8 @@ std::vector<store::Command> Dispatcher::decide() {
     for (store::Enforce& order : backlog_.decide()) enforce(std::move(order), commands);
     for (const Patrol::Finding& finding : patrol_.decide()) intervene(finding, commands);
     for (const auto& choice : scheduler_.plan(assignments_per_entry, wall)) {
-        const store::Placement placement{.node = choice.node, .resources = choice.resources};
+        const store::Placement placement{
+            .node = choice.node, .resources = choice.resources, .cards = choice.cards};
         active_[choice.job] = {.placement = placement, .ahead = choice.ahead};
         commands.emplace_back(store::Assign{choice.job, {placement}});
     }
@@ -362,7 +340,9 @@ Assignment Dispatcher::assignment_of(store::JobId job, const Active& active) {
             .home = batch.home,
             .submitted_at = batch.submitted_at,
             .limited = context_.view.roster().format >= 3,
-            .time_limit = scheduler_.time_limit(job)};
+            .time_limit = scheduler_.time_limit(job),
+            .cards = active.placement.cards,
+            .resumes = worker(active.placement.node).resumes};
 }
 
 void Dispatcher::send_orders() {
@@ -390,30 +370,6 @@ const Gauge* Dispatcher::gauge(store::JobId job) const {
     if (active == active_.end()) return nullptr;
     const std::optional<Gauge>& gauge = active->second.gauge;
     return gauge ? &*gauge : nullptr;
-}
-
-api::NodeStatus Dispatcher::status_of(NodeId node) const {
-    api::NodeStatus status = context_.view.status_of(node);
-    if (status.state != "ready") return status;
-    const auto known = workers_.find(node);
-    const auto benched = referee_.notice(node);
-    if (benched)
-        status.reason = fmt::format("{}; back on probation in {}", benched->reason,
-                                    time_until(benched->until, context_.now()));
-    if (known == workers_.end() || !known->second.reporting) {
-        status.state = "suspect";
-        status.reason = "does not report to the coordinator";
-    } else if (!known->second.fault.empty()) {
-        status.state = "drained";
-        status.reason = known->second.fault;
-    } else if (benched && benched->drained) {
-        status.state = "drained";
-    } else {
-        const job::Resources used = scheduler_.used(node);
-        status.free_cpus = std::max<std::int64_t>(0, status.cpus - used.cpus);
-        status.free_memory_mb = std::max<std::int64_t>(0, status.memory_mb - used.memory_mb);
-    }
-    return status;
 }
 
 }  // namespace grid::node

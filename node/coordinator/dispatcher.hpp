@@ -36,6 +36,9 @@ public:
     // Null unless the job runs, and its worker has measured it.
     const Gauge* gauge(store::JobId job) const;
 
+    // Empty unless one of the batch's jobs wastes a GPU that others wait for.
+    std::string idle_gpu(store::BatchId id) const;
+
     // The Backlog's.
     void check(const store::Accept& request) const { backlog_.check(request); }
     void check(const store::Amend& request) const { backlog_.check(request); }
@@ -62,6 +65,7 @@ private:
         std::uint32_t faults = 0;  // in a row
         std::string fault;
         std::set<store::JobId> jobs;
+        std::uint32_t resumes = 0;
     };
     struct Unsent {
         std::vector<store::JobId> assigned;
@@ -87,6 +91,10 @@ private:
     void intervene(const Patrol::Finding& finding, std::vector<store::Command>& commands);
     void on_event(const store::Event& event);
     Assignment assignment_of(store::JobId job, const Active& active);
+
+    // In machines.cpp.
+    std::string note_on(const Gauge& gauge, NodeId node);
+    void add_gpu_jobs(api::NodeStatus& status, const Worker& worker) const;
 
     Context& context_;
     const store::Table& state_;

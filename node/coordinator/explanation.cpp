@@ -20,6 +20,12 @@ constexpr std::size_t records_per_page = 2000;
 constexpr std::size_t causes_per_page = 50;
 constexpr std::size_t max_pattern_bytes = 200;
 
+void add_gpu_use(api::Attempt& report, const std::optional<store::GpuUse>& use) {
+    if (!use) return;
+    report.busy_gpus = use->busy;
+    report.peak_gpu_memory_mb = use->peak_memory_mb;
+}
+
 api::Attempt report_of(const store::Attempt& attempt, bool with_words, const Sources& sources) {
     constexpr std::array limits{"", "memory", "disk", "time"};
     const store::Placement& placement = attempt.placements.front();
@@ -51,6 +57,7 @@ api::Attempt report_of(const store::Attempt& attempt, bool with_words, const Sou
     report.peak_memory_mb = (outcome.peak_memory_kb + kib - 1) / kib;
     report.peak_disk_kb = outcome.peak_disk_kb;
     report.cpu_seconds = in_seconds(outcome.user_cpu + outcome.system_cpu);
+    add_gpu_use(report, outcome.gpu);
     return report;
 }
 
@@ -81,6 +88,7 @@ api::Why::Reply explain_job(JobId id, const store::BatchRecord& batch, const sto
         running.peak_memory_mb = (gauge->peak_memory_kb + kib - 1) / kib;
         running.peak_disk_kb = gauge->disk_kb;
         running.cpu_seconds = in_seconds(gauge->user_cpu + gauge->system_cpu);
+        add_gpu_use(running, gauge->gpu);
     }
     return reply;
 }

@@ -1,4 +1,5 @@
 #include "node/coordinator/job_ad.hpp"
+#include "node/gpus/card.hpp"
 
 namespace grid::node {
 namespace {
@@ -8,8 +9,9 @@ using store::Phase;
 
 // Those that the pool sets only at times.
 constexpr std::string_view occasional[] = {
-    "ExitBySignal",   "ExitCode",          "ExitSignal", "HoldReason", "HoldReasonCode", "HoldReasonSubCode",
-    "LastRemoteHost", "LastAttemptReason", "RemoteHost", "ResultNote", "WaitReason"};
+    "ExitBySignal",      "ExitCode",       "ExitSignal",        "HoldReason", "HoldReasonCode",
+    "HoldReasonSubCode", "LastRemoteHost", "LastAttemptReason", "RemoteHost", "ResultNote",
+    "WaitReason",        "RunNote",        "AssignedGPUs",      "GPUsUsage",  "GPUsMemoryUsage"};
 
 // HTCondor's JobStatus.
 enum class Status : std::uint8_t { idle = 1, running = 2, removed = 3, completed = 4, held = 5 };
@@ -34,6 +36,10 @@ void add_use(job::PlainAd& ad, const Gauge& use) {
     ad["MemoryUsage"] = number((use.peak_memory_kb + kib - 1) / kib);
     ad["ResidentSetSize"] = number(use.peak_memory_kb);
     if (use.disk_kb != 0) ad["DiskUsage"] = number(use.disk_kb);
+    if (!use.note.empty()) ad["RunNote"] = {"it " + use.note};
+    if (!use.gpu) return;
+    ad["GPUsUsage"] = {use.gpu->busy};
+    ad["GPUsMemoryUsage"] = number(use.gpu->peak_memory_mb);
 }
 
 void add_outcome(job::PlainAd& ad, const store::Attempt& attempt) {
@@ -43,7 +49,12 @@ void add_outcome(job::PlainAd& ad, const store::Attempt& attempt) {
         number(outcome.signal != 0 ? outcome.signal : outcome.exit_code);
     // Before format 3 there is no tally.
     ad["RemoteWallClockTime"] = seconds(std::max(outcome.wall, attempt.tally.run_time));
-    add_use(ad, {{}, outcome.peak_memory_kb, outcome.peak_disk_kb, outcome.user_cpu, outcome.system_cpu});
+    add_use(ad, {{},
+                 outcome.peak_memory_kb,
+                 outcome.peak_disk_kb,
+                 outcome.user_cpu,
+                 outcome.system_cpu,
+                 outcome.gpu});
 }
 
 void add_attempt(job::PlainAd& ad, const JobFacts& facts) {
@@ -56,6 +67,9 @@ void add_attempt(job::PlainAd& ad, const JobFacts& facts) {
         ad[attempt.active() ? "RemoteHost" : "LastRemoteHost"] = {host};
         ad["CpusProvisioned"] = number(placement.resources.cpus);
         ad["MemoryProvisioned"] = number(placement.resources.memory_mb);
+        std::vector<std::string> cards = placement.cards;
+        std::ranges::transform(cards, cards.begin(), short_id);
+        if (!cards.empty()) ad["AssignedGPUs"] = {join(cards, ",")};
     }
     if (attempt.started_at != 0ms)
         ad["JobCurrentStartDate"] = ad["JobCurrentStartExecutingDate"] = date(attempt.started_at);

@@ -23,6 +23,7 @@ public:
     virtual const Gauge* gauge(store::JobId /*id*/) { return nullptr; }
     virtual std::optional<Millis> ends_in(store::BatchId /*id*/) { return std::nullopt; }
     // Why a batch's home could not write its last group; empty if it could.
+    virtual std::string idle_gpu(store::BatchId /*id*/) { return ""; }
     virtual std::string trouble(store::BatchId /*id*/) { return ""; }
     // What runs and waits now, and what the running attempts have used.
     virtual std::vector<api::UsageRow> standings() { return {}; }

@@ -2,6 +2,7 @@
 
 // Whether a job may run on a machine, and if not, why.
 
+#include <bitset>
 #include <functional>
 #include <optional>
 #include <string>
@@ -10,10 +11,20 @@
 #include "base/node_id.hpp"
 #include "base/units.hpp"
 #include "job/description.hpp"
+#include "node/gpus/card.hpp"
 
 namespace grid::node {
 
+// Of a machine's `cards`.
+using CardSet = std::bitset<max_cards>;
+
 struct Machine {
+    struct Gpu {
+        Card card;
+        classad::Ad properties;
+        std::optional<classad::Ad> machine;  // as it would be with only such cards, if it has others
+    };
+
     NodeId id = no_node;
     std::string name;
     classad::Ad ad;
@@ -23,8 +34,11 @@ struct Machine {
     bool can_freeze = true;  // release 0.1.0 cannot
     std::string closed;      // why it takes no jobs now, in words that follow "NAME is"
 
+    bool runs_images = false;
+    std::vector<Gpu> cards;  // all its GPUs, the smallest first; or none, if they are only a number
+
     static Machine from(NodeId id, std::string name, const job::Attributes& attributes,
-                        std::string only_owner);
+                        std::string only_owner, std::vector<Card> cards = {});
 };
 
 // What the jobs of one shape ask for.
@@ -32,11 +46,12 @@ struct Demand {
     classad::Ad ad;
     std::string owner;
     std::int64_t priority = 0;
-    NodeId only_node = no_node;  // the home, for the local universe
+    NodeId only_node = no_node;  // its home, if it may run nowhere else
     bool fenced = false;
     bool wants_gpus = false;
     std::optional<Millis> time_limit;
     std::vector<std::string> avoided;  // machines' names
+    bool has_image = false;
 
     static Demand from(const job::Attributes& shape, NodeId home);
     bool avoids(const Machine& machine) const;
@@ -46,6 +61,7 @@ struct Match {
     double rank = 0;
     job::Resources needs;
     std::int64_t extra_memory_mb = 0;  // for a GPU job that requests none, as far as it is free
+    CardSet cards;                     // those that suit it, even if they are taken
 };
 
 // The memory that goes with each GPU of a machine that has some.

@@ -59,6 +59,19 @@ std::vector<const Machine*> known_machines(const State& state) {
     return machines;
 }
 
+// Empty unless one that would suit the job is taken by something outside grid.
+std::string held_card(const Fit& fit) {
+    const Machine& machine = *fit.slot->machine;
+    const CardSet idle = fit.match.cards & fit.slot->idle_cards();
+    for (std::size_t i = 0; i < machine.cards.size(); ++i) {
+        const Card& card = machine.cards[i].card;
+        if (idle[i] && !card.holder.empty())
+            return fmt::format("waiting for a GPU; {} of {} is held by {}", short_id(card.uuid), machine.name,
+                               card.holder);
+    }
+    return "";
+}
+
 // Empty unless no job's ending can let this one start.
 std::string deadlock(State& state, const Person& person, Shape& shape, Millis wall) {
     state.rematch(shape, wall);
@@ -142,7 +155,9 @@ std::string Outlook::withheld_room(const Shape& shape) {
     for (const Fit& fit : shape.fits) {
         const Slot& slot = *fit.slot;
         if (!(slot.used + fit.match.needs).fits_in(slot.machine->total)) continue;
-        if (!shape.has_room(fit)) {
+        if (!shape.has_room(fit) && fit.match.cards.any()) {
+            if (found.empty()) found = held_card(fit);
+        } else if (!shape.has_room(fit)) {
             found = fmt::format("waiting for room; what is free on {} is kept for its idle GPUs",
                                 slot.machine->name);
         } else if (slot.reservation) {

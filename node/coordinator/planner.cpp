@@ -260,7 +260,7 @@ private:
         Option best;
         for (const Fit& fit : lane.shape->fits) {
             const Slot& slot = *fit.slot;
-            if (slot.mark == plan_ || slot.reservation ||
+            if (slot.mark == plan_ || slot.reservation || fit.match.cards.any() ||
                 !(slot.used + fit.match.needs).fits_in(slot.machine->total * depth) || !is_allowed(lane, fit))
                 continue;
             keep_better(best, {.fit = &fit, .ahead = true}, lane);
@@ -285,13 +285,15 @@ private:
             resources.memory_mb += std::clamp<std::int64_t>(
                 left.memory_mb - slot.kept_for(left.gpus).memory_mb, 0, option.fit->match.extra_memory_mb);
         }
+        const std::vector<std::string> cards = slot.pick_cards(option.fit->match);
         state_.set_waiting(batch, job.proc, job.proc + 1, false);
-        state_.run(job,
-                   {&batch, &slot, resources, wall_, shape.demand.time_limit, option.ahead, option.admission},
-                   wall_);
+        state_.run(
+            job,
+            {&batch, &slot, resources, wall_, shape.demand.time_limit, option.ahead, option.admission, cards},
+            wall_);
         slot.last_choice = ++state_.serial;
         capped_ = capped_ || !batch.open;
-        choices_.push_back({job, slot.id, resources, option.ahead});
+        choices_.push_back({job, slot.id, resources, option.ahead, cards});
     }
 
     // Reservations.

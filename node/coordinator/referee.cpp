@@ -12,6 +12,8 @@ using store::JobId;
 // The machines that try a job which cannot start. More do if its siblings have shown that some can.
 constexpr std::size_t machines_to_try = 3, machines_to_try_after_success = 6;
 constexpr std::uint32_t unstartable_batch = 3;
+// By then the job is the likelier cause, and it would drain the whole pool.
+constexpr std::size_t machines_to_drain = 3;
 constexpr std::size_t max_avoided = 32;
 constexpr std::size_t jobs_per_retry = 1000;
 constexpr std::size_t max_cause_bytes = 200;
@@ -72,6 +74,8 @@ void Referee::judge(Ending ending, const store::Placement& placement, Commands& 
         command = judge_exit(std::move(ending), placement);
     } else if (rules && ending.hold && ending.hold->code == store::HoldCode::cannot_start) {
         command = judge_start(ending, placement.node);
+    } else if (ending.prolog_failed && context_.view.roster().format >= 4) {
+        command = judge_prolog(ending, placement.node);
     } else if (ending.outcome) {
         command = store::Finish{ending.id, {std::move(*ending.outcome)}, ending.hold};
     } else if (ending.hold) {
@@ -157,7 +161,7 @@ void Referee::weigh_failure(store::Finish& finish, NodeId node, const std::strin
 store::Command Referee::judge_start(const Ending& ending, NodeId node) {
     const JobId id = ending.id.job;
     const store::Roster& roster = context_.view.roster();
-    std::vector<std::string> tried = avoided_by(id);
+    std::vector<std::string> tried = names_in(id, job::attribute::avoid);
     add_once(tried, roster.name_of(node));
     const std::vector<NodeId> others = other_machines(id, node);
     const bool is_untried = std::ranges::any_of(
@@ -178,15 +182,35 @@ store::Command Referee::judge_start(const Ending& ending, NodeId node) {
     return store::Finish{ending.id, {}, ending.hold};
 }
 
+store::Command Referee::judge_prolog(const Ending& ending, NodeId node) {
+    const JobId id = ending.id.job;
+    const std::string name = context_.view.roster().name_of(node);
+    std::vector<std::string> drained = names_in(id, job::attribute::drained);
+    add_once(drained, name);
+    if (drained.size() < machines_to_drain) {
+        return store::Requeue{ending.id,
+                              fmt::format("its prolog drained {}: {}", name, ending.reason),
+                              ending.returned,
+                              {{job::attribute::drained, classad::quote(join(drained, ","))}}};
+    }
+    bench_.drop(id.batch, id.proc, id.proc + 1);
+    const std::string reason = fmt::format(
+        "its prolog failed on {}, which drained them; the last said: {}; ask an administrator to mend that "
+        "and to "
+        "`grid resume` them, then type `grid release {}`",
+        join(drained, ", "), ending.reason, id.text());
+    return store::Finish{ending.id, {}, store::Reason{reason, store::HoldCode::prolog}};
+}
+
 std::vector<NodeId> Referee::other_machines(JobId job, NodeId node) {
     std::vector<NodeId> others = scheduler_.matching(job, context_.environment.wall());
     std::erase(others, node);
     return others;
 }
 
-std::vector<std::string> Referee::avoided_by(JobId job) {
+std::vector<std::string> Referee::names_in(JobId job, const char* attribute) {
     const classad::Value names =
-        classad::evaluate_attribute(job::attribute::avoid, batches_.get(job.batch).ad(job.batch, job.proc));
+        classad::evaluate_attribute(attribute, batches_.get(job.batch).ad(job.batch, job.proc));
     const auto* text = names.get<std::string>();
     return text == nullptr ? std::vector<std::string>{} : split_list(*text, ", ");
 }
@@ -197,7 +221,7 @@ job::Attributes Referee::steer_away(JobId job, NodeId node) {
     std::set<std::string> left;
     for (const NodeId other : other_machines(job, node)) left.insert(roster.name_of(other));
     if (left.empty()) return {};
-    std::vector<std::string> unwanted = avoided_by(job), names;
+    std::vector<std::string> unwanted = names_in(job, job::attribute::avoid), names;
     // If its batch fails on most machines, all its retries would crowd onto the rest.
     if (const std::vector<NodeId> suspects = bench_.suspects(job.batch);
         2 * suspects.size() <= left.size() + 1) {

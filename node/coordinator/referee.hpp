@@ -44,9 +44,10 @@ private:
 
     store::Command judge_exit(Ending ending, const store::Placement& placement);
     store::Command judge_start(const Ending& ending, NodeId node);
+    store::Command judge_prolog(const Ending& ending, NodeId node);
     void weigh_failure(store::Finish& finish, NodeId node, const std::string& cause);
     std::vector<NodeId> other_machines(store::JobId job, NodeId node);
-    std::vector<std::string> avoided_by(store::JobId job);
+    std::vector<std::string> names_in(store::JobId job, const char* attribute);
     job::Attributes steer_away(store::JobId job, NodeId node);
     void follow_bench(Commands& commands);
     void follow_settings() { bench_.set_lease(context_.view.roster().settings.lease); }

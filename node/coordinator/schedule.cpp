@@ -1,4 +1,5 @@
 #include "node/coordinator/schedule.hpp"
+#include "base/error.hpp"
 
 #include <cmath>
 
@@ -14,6 +15,34 @@ constexpr std::size_t remembered_inputs = 32;
 constexpr int half_lives_remembered = 7;
 
 }  // namespace
+
+CardSet Slot::idle_cards() const {
+    CardSet idle;
+    for (std::size_t i = 0; i < machine->cards.size(); ++i) {
+        idle[i] = std::ranges::none_of(jobs, [&](const Running* job) {
+            return std::ranges::count(job->cards, machine->cards[i].card.uuid) > 0;
+        });
+    }
+    return idle;
+}
+
+CardSet Slot::free_among(CardSet cards) const {
+    for (std::size_t i = 0; i < machine->cards.size(); ++i) {
+        if (!machine->cards[i].card.holder.empty()) cards.reset(i);
+    }
+    return cards & idle_cards();
+}
+
+std::vector<std::string> Slot::pick_cards(const Match& match) const {
+    if (match.cards.none()) return {};
+    const CardSet free = free_among(match.cards);
+    std::vector<std::string> picked;
+    for (std::size_t i = 0; i < machine->cards.size() && std::ssize(picked) < match.needs.gpus; ++i) {
+        if (free[i]) picked.push_back(machine->cards[i].card.uuid);
+    }
+    GRID_ASSERT(std::ssize(picked) == match.needs.gpus);
+    return picked;
+}
 
 job::Resources Slot::kept_for(std::int64_t idle_gpus) const {
     const job::Resources& total = machine->total;
@@ -76,6 +105,11 @@ const Fit* Shape::fit_on(const Slot& slot) const {
 }
 
 job::Resources Shape::room_for(const Fit& fit) const {
+    if (fit.match.cards.any()) {
+        // The idle cards that it cannot have are no room for it.
+        const CardSet useless = fit.slot->idle_cards() & ~fit.slot->free_among(fit.match.cards);
+        return fit.match.needs + job::Resources{.gpus = static_cast<std::int64_t>(useless.count())};
+    }
     const std::int64_t idle_gpus = fit.slot->machine->total.gpus - fit.slot->used.gpus;
     return spares_gpus && idle_gpus > 0 ? fit.match.needs + fit.slot->kept_for(idle_gpus) : fit.match.needs;
 }

@@ -36,6 +36,7 @@ struct Running {
     std::optional<Millis> time_limit;  // its own
     bool ahead = false;                // and not yet started
     Admission admission = Admission::ordinary;
+    std::vector<std::string> cards;
 };
 
 struct Release {
@@ -76,6 +77,11 @@ struct Slot {
     std::int64_t free_cpus() const {
         return open() && used.cpus < machine->total.cpus ? machine->total.cpus - used.cpus : 0;
     }
+    // Those that no job has.
+    CardSet idle_cards() const;
+    // Of these, the ones that a job could be given now.
+    CardSet free_among(CardSet cards) const;
+    std::vector<std::string> pick_cards(const Match& match) const;
     // What jobs without GPUs must leave beside this many idle ones.
     job::Resources kept_for(std::int64_t idle_gpus) const;
     // Soonest first. Cautious ones err on the early side, and count admitted jobs as their admission says.

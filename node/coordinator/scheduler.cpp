@@ -220,11 +220,13 @@ void Scheduler::set_barred(job::BatchId id, const std::map<NodeId, std::string>&
 }
 
 void Scheduler::adopt(job::JobId job, NodeId node, const job::Resources& resources, Millis started_at,
-                      Millis wall) {
+                      Millis wall, std::vector<std::string> cards) {
     Batch& batch = state_->batches.at(job.batch);
     const auto time_limit = batch.part_at(job.proc).first->shape->demand.time_limit;
     state_->now = wall;
-    state_->run(job, {&batch, &slot_of(*state_, node), resources, std::min(started_at, wall), time_limit},
+    state_->run(job,
+                {&batch, &slot_of(*state_, node), resources, std::min(started_at, wall), time_limit, false,
+                 Admission::ordinary, std::move(cards)},
                 wall);
 }
 
@@ -263,6 +265,16 @@ void Scheduler::observe_run(job::BatchId id, Millis run_time, std::uint32_t runs
 job::Resources Scheduler::used(NodeId node) const {
     const auto slot = state_->slots.find(node);
     return slot == state_->slots.end() ? job::Resources{} : slot->second.used;
+}
+
+bool Scheduler::gpu_is_wanted(NodeId node, Millis wall) {
+    for (const auto& known : state_->shapes) {
+        const std::shared_ptr<Shape> shape = known.second.lock();
+        if (!shape || shape->lanes == 0 || !shape->demand.wants_gpus) continue;
+        state_->rematch(*shape, wall);
+        if (shape->fit_on(slot_of(*state_, node)) != nullptr) return true;
+    }
+    return false;
 }
 
 std::optional<Millis> Scheduler::time_limit(job::JobId job) const {

@@ -24,6 +24,7 @@ public:
         NodeId node;
         job::Resources resources;
         bool ahead;  // it must wait on the machine for a short job to end
+        std::vector<std::string> cards;
     };
     struct Inputs {
         std::string key;  // the same for batches with the same inputs
@@ -80,7 +81,8 @@ public:
     // Does a bounded amount of work, and none if nothing has changed. The chosen jobs count as running.
     std::vector<Choice> plan(std::size_t limit, Millis wall);
     // A job that an earlier coordinator placed.
-    void adopt(job::JobId job, NodeId node, const job::Resources& resources, Millis started_at, Millis wall);
+    void adopt(job::JobId job, NodeId node, const job::Resources& resources, Millis started_at, Millis wall,
+               std::vector<std::string> cards = {});
     // Both pass over a job that is not running.
     void started(job::JobId job, Millis wall);
     void ended(job::JobId job, Millis wall);
@@ -88,6 +90,8 @@ public:
     void observe_run(job::BatchId id, Millis run_time, std::uint32_t runs = 1);
 
     job::Resources used(NodeId node) const;
+    // Whether some job that is in line could use a GPU of that machine.
+    bool gpu_is_wanted(NodeId node, Millis wall);
     // The least of the job's own limit, its person's and its account's.
     std::optional<Millis> time_limit(job::JobId job) const;
 

@@ -179,9 +179,7 @@ void Steward::answer(NodeId from, const Dismiss& request, const Then<Dismiss::Re
                     "start the nodes that are down, or remove them first", not_yet};
     }
     if (const auto pin = request.order.force ? std::nullopt : last_copy_on(node)) {
-        throw Error{fmt::format("{} has the last copy of {}", name,
-                                pin->number == 0 ? fmt::format("the inputs of batch {}", pin->job.batch)
-                                                 : "the result of job " + pin->job.text()),
+        throw Error{fmt::format("{} has the last copy of {}", name, store::name_of_pinned(*pin)),
                     "leave it up until `grid status` has no warning; or, if its files are lost, add --force"};
     }
     decisions_.request(

@@ -65,6 +65,8 @@ api::BatchSummary completed(api::BatchSummary summary, const store::BatchRecord&
     } else if (firsts.assigned) {
         summary.reason =
             "starting on " + sources.context.view.roster().name_of(firsts.assigned->placements.front().node);
+    } else if (std::string idle = sources.insight.idle_gpu(id); !idle.empty()) {
+        summary.reason = std::move(idle);
     } else if (summary.succeeded + summary.failed > 0) {
         const bool due = batch.delivers ? batch.delivered < batch.announced : !batch.fetched;
         summary.reason = delivery_note({id}, batch, due, sources);

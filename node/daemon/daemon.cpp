@@ -10,6 +10,7 @@
 #include "gossip/router.hpp"
 #include "node/api/folder.hpp"
 #include "node/api/wire.hpp"
+#include "node/daemon/checkups.hpp"
 #include "node/daemon/joining.hpp"
 #include "node/daemon/machine.hpp"
 #include "node/daemon/premises.hpp"
@@ -27,7 +28,7 @@ constexpr Millis handover_limit = 10s;
 constexpr Millis restart_limit = 1s;
 constexpr Millis free_disk_period = 1min;
 constexpr Millis machine_check_period = 5s;
-constexpr std::uint64_t largest_default_cache = 50 * gib;
+constexpr std::uint64_t largest_default_cache = 50 * gib, largest_default_image_cache = 100 * gib;
 constexpr std::size_t max_stalled_bytes = 64 * mib;
 
 Settings with_flags(Settings settings, const DaemonOptions& options) {
@@ -57,6 +58,7 @@ public:
           identity_(gossip::load_or_create_identity(path("state/node.key"))),
           standing_(options.folder, identity_, premises.format, premises.log),
           environment_(loop_, options.folder, identity_, listen_, open_database(), premises.log, handlers()),
+          checkups_(environment_, [this] { node_->advertise(advert()); }),
           free_disk_(free_disk_bytes(options.folder)) {
         listen_.port = environment_.port();
         if (!settings_.listen.empty()) settings_.listen = listen_.text();
@@ -75,6 +77,11 @@ public:
                                     .seed = random_seed(),
                                     .seal_key = hash_of(bytes_of(identity_.secret), "grid seal key")});
         enter_pool();
+        // After joining, since an invitation may bring settings.
+        node_->health().set_rules(settings_.site_rules(options.folder));
+        environment_.image_tools().set_cache_limit(
+            settings_.size("image_cache").value_or(std::min(free_disk_ / 4, largest_default_image_cache)));
+        checkups_.start(*node_);
         environment_.sandboxes().limit_jobs(settings_.cgroups(),
                                             [this](const auto& way) { on_limiting(way); });
         standing_.attach(loop_, environment_, node_->view(), address_,
@@ -90,6 +97,7 @@ public:
         loop_.every(Node::tick_period, [this] { tick(); });
         loop_.every(Standing::tick_period, [this] { standing_.tick(); });
         loop_.every(DiskWatch::period, [this] { check_disk(); });
+        loop_.every(Checkups::period, [this] { checkups_.tick(); });
         loop_.every(free_disk_period, [this] { check_free_disk(); });
         loop_.every(machine_check_period, [this] { check_machine(); });
         loop_.every(NodeLog::flood_period, [this] { premises_.log.sum_up_repeats(); });
@@ -167,14 +175,16 @@ private:
     }
 
     Advert advert() const {
-        job::Attributes attributes = describe_machine(settings_, name_, free_disk_);
+        job::Attributes attributes =
+            describe_machine(settings_, name_, free_disk_, checkups_.attributes(settings_));
         if (!job_limits_.empty()) attributes["JobLimits"] = classad::quote(job_limits_);
         return {.address = address_,
                 .attributes = std::move(attributes),
                 .only_owner = only_owner(),
                 .problem = problem_,
                 .desktop = desktop_,
-                .run = standing_.run()};
+                .run = standing_.run(),
+                .cards = checkups_.cards(settings_)};
     }
 
     void enter_pool() {
@@ -241,7 +251,8 @@ private:
             const bool known = status->coordinator && own != status->nodes.end() &&
                                (own->state == "ready" || own->state == "drained");
             const bool stored = standing_.settled() || premises_.disk.state() == DiskState::stalled;
-            if (!stored || (!known && steady_now() < deadline)) {
+            const bool checked = checkups_.files_checked() && node_->health().checked();
+            if (!stored || ((!known || !checked) && steady_now() < deadline)) {
                 at_next_tick_ = [this, deadline] { await_readiness(deadline); };
                 return;
             }
@@ -253,6 +264,8 @@ private:
                 warnings.push_back("this node runs no jobs while " + premises_.disk.reason());
             } else if (!problem_.empty()) {
                 warnings.push_back("this node will run no jobs: " + problem_);
+            } else if (const auto reasons = node_->view().drained_for(self()); !reasons.empty()) {
+                warnings.push_back("this node is drained: " + join(reasons, "; "));
             }
             if (!known)
                 warnings.push_back(status->coordinator ? "the coordinator does not hear from this node"
@@ -391,6 +404,7 @@ private:
     gossip::Loop loop_;
     Standing standing_;
     RealEnvironment environment_;
+    Checkups checkups_;
     std::uint64_t free_disk_;
     std::optional<Node> node_;
     std::optional<gossip::LocalRouter> api_;

@@ -1,11 +1,9 @@
 #include "node/daemon/machine.hpp"
 
-#include <pwd.h>
 #include <sched.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include <array>
 #include <filesystem>
 #include <fstream>
 
@@ -55,14 +53,6 @@ std::string short_host_name() {
     return name.substr(0, name.find('.'));
 }
 
-std::string account_name(uid_t uid) {
-    passwd entry{};
-    passwd* found = nullptr;
-    std::array<char, 16 * kib> buffer{};
-    getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
-    return found != nullptr ? entry.pw_name : fmt::format("uid{}", uid);
-}
-
 std::string only_owner() { return geteuid() == 0 ? "" : account_name(geteuid()); }
 
 std::uint64_t free_disk_bytes(const std::string& folder) { return std::filesystem::space(folder).available; }
@@ -75,14 +65,15 @@ bool is_desktop(const Settings& settings) {
     return settings.desktop().value_or(since_boot - awake > 1s);
 }
 
-job::Attributes describe_machine(const Settings& settings, const std::string& name, std::uint64_t free_disk) {
+job::Attributes describe_machine(const Settings& settings, const std::string& name, std::uint64_t free_disk,
+                                 const job::Attributes& found) {
     const auto installed_memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
     const std::map<std::string, std::string> amounts{
         {"Cpus", std::to_string(settings.cpus().value_or(usable_cpus()))},
         {"Memory", std::to_string(settings.size("memory").value_or(installed_memory) / mib)},
         {"Disk", std::to_string(settings.size("disk").value_or(free_disk) / kib)},
-        {"GPUs", settings.attributes.contains("GPUs") ? settings.attributes.at("GPUs") : "0"}};
-    job::Attributes ad;
+        {"GPUs", found.contains("GPUs") ? found.at("GPUs") : std::to_string(settings.gpus().value_or(0))}};
+    job::Attributes ad = found;
     for (const auto& [resource, amount] : amounts)
         ad[resource] = ad["Total" + resource] = ad["TotalSlot" + resource] = amount;
     ad["Name"] = ad["Machine"] = classad::quote(name);
@@ -91,6 +82,7 @@ job::Attributes describe_machine(const Settings& settings, const std::string& na
     if (!settings.zone().empty()) ad["Zone"] = classad::quote(settings.zone());
     add_system(ad);
     for (const auto& [attribute, value] : settings.attributes) ad[attribute] = value;
+    ad["GPUs"] = amounts.at("GPUs");
     return ad;
 }
 

@@ -2,13 +2,12 @@
 
 #include <sys/types.h>
 
+#include "node/accounts.hpp"
 #include "node/settings.hpp"
 
 namespace grid::node {
 
 std::string short_host_name();
-// "uid1234" for an account with no name.
-std::string account_name(uid_t uid);
 // Whom alone this node serves; empty if root runs it.
 std::string only_owner();
 std::uint64_t free_disk_bytes(const std::string& folder);
@@ -16,7 +15,9 @@ std::uint64_t free_disk_bytes(const std::string& folder);
 // As the settings say; else, whether the machine has been suspended since it booted.
 bool is_desktop(const Settings& settings);
 
-// This machine's ad, under HTCondor's names, with what the settings say put over it.
-job::Attributes describe_machine(const Settings& settings, const std::string& name, std::uint64_t free_disk);
+// This machine's ad, under HTCondor's names, with what the settings say put over it and over what was
+// `found`.
+job::Attributes describe_machine(const Settings& settings, const std::string& name, std::uint64_t free_disk,
+                                 const job::Attributes& found);
 
 }  // namespace grid::node

@@ -8,6 +8,9 @@ namespace {
 constexpr std::size_t secret_bytes = 16;
 // They mostly wait for the disk, so the number of cores does not matter.
 constexpr std::size_t file_threads = 4, delivery_threads = 4, clean_up_threads = 2;
+// One for each kind of check, so that a hung one stops no other.
+constexpr std::size_t check_threads = 3;
+constexpr std::size_t registry_threads = 4, image_threads = 4;
 
 }  // namespace
 
@@ -22,9 +25,16 @@ RealEnvironment::RealEnvironment(gossip::Loop& loop, const std::string& folder,
       database_(std::move(database)),
       blob_files_(state_folder_ + "/blobs"),
       sandboxes_(loop, folder, state_folder_, blob_files_, std::move(handlers.launcher)),
+      image_tools_(folder, blob_files_),
       doors_(loop, state_folder_ + "/attempts"),
-      threads_{ThreadPool(file_threads), ThreadPool(delivery_threads), ThreadPool(clean_up_threads),
-               ThreadPool(1)} {}
+      threads_{ThreadPool(file_threads),
+               ThreadPool(delivery_threads),
+               ThreadPool(clean_up_threads),
+               ThreadPool(1),
+               ThreadPool(1),
+               ThreadPool(check_threads),
+               ThreadPool(registry_threads),
+               ThreadPool(image_threads)} {}
 
 void RealEnvironment::close() {
     transport_.reset();

@@ -5,6 +5,7 @@
 #include "node/daemon/thread_pool.hpp"
 #include "node/environment.hpp"
 #include "node/home/helpers.hpp"
+#include "node/images/real_tools.hpp"
 #include "node/notify/hook.hpp"
 #include "node/sessions/doors.hpp"
 #include "node/worker/real_sandboxes.hpp"
@@ -46,6 +47,7 @@ public:
     store::BlobFiles& blob_files() override { return blob_files_; }
     RealSandboxes& sandboxes() override { return sandboxes_; }
     Folders& folders() override { return helpers_; }
+    RealImageTools& image_tools() override { return image_tools_; }
     std::unique_ptr<Passage> enter(const std::string& attempt, const launcher::Visit& visit,
                                    std::function<void()> on_news) override {
         return doors_.enter(attempt, visit, std::move(on_news));
@@ -61,9 +63,10 @@ private:
     std::unique_ptr<store::DiskDatabase> database_;
     store::DiskBlobFiles blob_files_;
     RealSandboxes sandboxes_;
+    RealImageTools image_tools_;
     Doors doors_;
     Helpers helpers_;
-    std::array<ThreadPool, 4> threads_;  // by Threads
+    std::array<ThreadPool, 8> threads_;  // by Threads
 };
 
 }  // namespace grid::node

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "job/program.hpp"
+#include "job/runs.hpp"
 #include "node/environment.hpp"
 #include "node/home/user_log.hpp"
 #include "store/records.hpp"
@@ -28,11 +29,6 @@ struct Claim {
     bool folder = false;
     GRID_FIELDS(proc, folder)
 };
-
-bool has_user_log(const job::Batch& batch) {
-    const auto is_log = [](const job::Column& column) { return same_ignoring_case(column.name, "UserLog"); };
-    return batch.shared.contains("UserLog") || std::ranges::any_of(batch.columns, is_log);
-}
 
 std::uint32_t umask_of(const job::Batch& batch) {
     const auto mask = batch.shared.find("SubmitUmask");
@@ -59,7 +55,7 @@ public:
         if (submitted) plan.told.submitted = std::max(plan.told.submitted, event.end);
         if (event.kind == store::EventKind::finished || event.kind == store::EventKind::removed)
             plan.told.ended.add(event.first, event.end);
-        if (result == nullptr && !has_user_log(facts_.jobs.batch())) return;
+        if (result == nullptr && !job::has_attribute(facts_.jobs.batch(), "UserLog")) return;
         for (store::Proc proc = event.first; proc < event.end; ++proc) {
             if (facts_.told.ended.contains(proc) || (submitted && proc < facts_.told.submitted)) continue;
             const job::Outputs outputs = job::outputs_of(facts_.jobs.ad(event.batch, proc));

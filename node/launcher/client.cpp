@@ -78,7 +78,7 @@ std::optional<Greeting> await_greeting(Channel& channel) {
 Exit run_to_end(Client& client, const Launch& launch) {
     client.start(launch);
     client.flush();
-    const Millis deadline = steady_now() + answer_timeout;
+    const Millis deadline = steady_now() + launch.limits.time.value_or(0ms) + answer_timeout;
     while (wait_for(client.fd(), POLLIN, deadline)) {
         for (const Event& event : client.read()) {
             if (const auto* exited = std::get_if<Exited>(&event)) return exited->exit;
@@ -87,19 +87,21 @@ Exit run_to_end(Client& client, const Launch& launch) {
     throw no_answer();
 }
 
-void run_trivial_job(const std::string& scratch_folder, uid_t uid, gid_t gid) {
+void run_trivial_job(const std::string& scratch_folder, uid_t uid, gid_t gid, bool in_image) {
     if (mkdir(scratch_folder.c_str(), 0700) != 0) throw os_error("make " + scratch_folder);
     const std::string scratch = std::filesystem::absolute(scratch_folder);
-    const Launch launch{.name = "probe",
-                        .folder = scratch + "/attempt",
-                        .program = "true",
-                        .uid = uid,
-                        .gid = gid,
-                        .user_name = "grid",
-                        .hidden = {scratch}};
+    Launch launch{.name = "probe",
+                  .folder = scratch + "/attempt",
+                  .program = "true",
+                  .uid = uid,
+                  .gid = gid,
+                  .user_name = "grid",
+                  .hidden = {scratch}};
     prepare_folder(launch.folder, uid, gid);
-    Client client(scratch, {.without_node = 0ms});
-    const Exit exit = run_to_end(client, launch);
+    if (in_image) std::filesystem::create_directory(launch.surroundings.image = scratch + "/image");
+    const Exit exit = run_alone(scratch, launch);
+    // The image is empty, so to look for the program is as far as it can get.
+    if (in_image && exit.failure.starts_with("there is no program")) return;
     if (!exit.failure.empty()) throw error_of(exit);
     if (exit.code != 0 || exit.signal != 0) {
         throw Error{fmt::format("`true` ended with code {} and signal {}", exit.code, exit.signal),
@@ -126,6 +128,7 @@ Client::Client(const std::string& state_folder, Patience patience) {
     launcher_pid_ = greeting->pid;
     can_freeze_ = greeting->can_freeze;
     can_limit_ = greeting->can_limit;
+    can_surround_ = greeting->can_surround;
     // Events read along with the greeting would never make fd() readable, so they join it.
     while (auto event = channel_->next<Event>()) {
         if (auto* exited = std::get_if<Exited>(&*event)) inherited_[exited->name] = std::move(exited->exit);
@@ -176,13 +179,23 @@ void Client::stop() {
     flush();
 }
 
-std::optional<Error> probe(const std::string& scratch_folder, uid_t uid, gid_t gid) {
+Exit run_alone(const std::string& state_folder, const Launch& launch) {
+    Client client(state_folder, {.without_node = 0ms});
+    Exit exit = run_to_end(client, launch);
+    client.stop();
+    await_exit(client.launcher_pid(), answer_timeout);  // so that its folder can be removed
+    return exit;
+}
+
+std::optional<Error> probe(const std::string& scratch_folder, uid_t uid, gid_t gid, bool in_image) {
     std::optional<Error> problem;
     try {
         remove_folder(scratch_folder);
-        run_trivial_job(scratch_folder, uid, gid);
+        run_trivial_job(scratch_folder, uid, gid, in_image);
     } catch (const Error& error) {
-        problem = Error{"jobs cannot run on this machine: " + error.message, error.cure, error.code};
+        problem = Error{
+            fmt::format("{} cannot run on this machine: {}", in_image ? "images" : "jobs", error.message),
+            error.cure, error.code};
     }
     try {
         remove_folder(scratch_folder);

@@ -42,6 +42,8 @@ public:
     bool can_freeze() const { return can_freeze_; }
     // False for those before release 0.3.0, which ignore a Launch's limits.
     bool can_limit() const { return can_limit_; }
+    // False for those before release 0.4.0, which ignore its surroundings.
+    bool can_surround() const { return can_surround_; }
 
     // Call read() when this is readable. The Client owns it.
     int fd() const;
@@ -71,11 +73,15 @@ private:
     std::unique_ptr<Channel> channel_;
     Jobs inherited_;
     pid_t launcher_pid_ = 0;
-    bool can_freeze_ = false, can_limit_ = false;
+    bool can_freeze_ = false, can_limit_ = false, can_surround_ = false;
 };
+
+// Runs one job to its end, under a launcher of its own in `state_folder`. It dies with this process. Blocks,
+// on any thread, and throws Error.
+Exit run_alone(const std::string& state_folder, const Launch& launch);
 
 // Runs one trivial job as `uid` and `gid`, and says why it failed. Blocks for some milliseconds.
 // `scratch_folder` is replaced and then removed; put it where the attempts' folders will be.
-std::optional<Error> probe(const std::string& scratch_folder, uid_t uid, gid_t gid);
+std::optional<Error> probe(const std::string& scratch_folder, uid_t uid, gid_t gid, bool in_image = false);
 
 }  // namespace grid::launcher

@@ -19,6 +19,7 @@ inline constexpr const char* job_folder = "/run/grid/job";  // the working direc
 inline constexpr const char* home = "/run/grid/home";
 inline constexpr const char* tmp = "/tmp";  // also TMPDIR
 inline constexpr const char* shared_memory = "/dev/shm";
+inline constexpr const char* driver = "/run/grid/driver";
 inline constexpr const char* default_path = "/usr/local/bin:/usr/bin:/bin";
 }  // namespace inside
 
@@ -27,6 +28,7 @@ inline constexpr const char* default_path = "/usr/local/bin:/usr/bin:/bin";
 struct Mount {
     std::string source;  // absolute
     std::string name;    // relative to the job's folder, through no link and no ".."
+    bool operator==(const Mount&) const = default;
     GRID_FIELDS(source, name)
 };
 
@@ -42,6 +44,20 @@ struct Limits {
 
 enum class Limit : std::uint8_t { none, memory, disk, time, processes };
 
+// How a job's view of the files differs from the usual one.
+struct Surroundings {
+    // An unpacked image, to stand for the host's root. The job's init keeps a shared flock on this folder.
+    std::string image;
+    std::vector<Mount> driver;         // their names are relative to inside::driver
+    std::vector<std::string> folders;  // the host's, as writable as they are there; missing ones are left out
+    std::string own_folder;            // the same, but reached with the job's rights
+    std::string working_folder;        // instead of the job's folder
+    std::vector<std::string> hidden_devices;
+    std::vector<std::uint32_t> groups;
+    bool operator==(const Surroundings&) const = default;
+    GRID_FIELDS(image, driver, folders, own_folder, working_folder, hidden_devices, groups)
+};
+
 struct Launch {
     std::string name;    // 1 to 255 bytes; unique until forgotten
     std::string folder;  // absolute, made by prepare_folder
@@ -50,7 +66,7 @@ struct Launch {
     std::vector<std::string> argv;  // from argv[0]; empty means {program}
     // PATH, USER and LOGNAME have defaults. HOME and TMPDIR count only if the job could write there.
     std::map<std::string, std::string> environment;
-    std::string stdin_name;  // in the job's folder; empty is /dev/null
+    std::string stdin_name;  // as seen from the working folder; empty is /dev/null
     bool merge_stderr = false;
     // Never 0. A node run by an ordinary user passes its own.
     std::uint32_t uid = 0;
@@ -61,8 +77,9 @@ struct Launch {
     // By steady_now(). From then on the job is frozen, until it is given a later time.
     std::optional<Millis> run_until;
     Limits limits;
+    Surroundings surroundings;
     GRID_FIELDS(name, folder, program, argv, environment, stdin_name, merge_stderr, uid, gid, user_name,
-                hidden, mounts, run_until, limits)
+                hidden, mounts, run_until, limits, surroundings)
 };
 
 // By the time of an Exit no process of the job is left, and all its output is in the files.

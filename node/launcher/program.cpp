@@ -6,6 +6,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 
@@ -22,8 +23,13 @@ using Words = std::vector<std::string>;
 constexpr std::size_t head_bytes = 256;  // as much of a #! line as Linux reads
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
-bool job_can_write(const fs::path& folder) {
+bool job_can_write(const fs::path& folder, const Surroundings& surroundings) {
     if (folder.is_relative()) return !folder.empty();
+    const auto holds_it = [&](const std::string& place) {
+        return !place.empty() && is_within(folder, place);
+    };
+    if (holds_it(surroundings.own_folder) || std::ranges::any_of(surroundings.folders, holds_it))
+        return access(folder.c_str(), W_OK) == 0;
     for (const char* place : {inside::job_folder, inside::home, inside::tmp, inside::shared_memory}) {
         if (!is_within(folder, place)) continue;
         // The submitter's /tmp/user/1000 is not in this /tmp yet.
@@ -38,21 +44,28 @@ Environment complete(const Launch& launch) {
     Environment environment = launch.environment;
     environment.insert(
         {{"PATH", inside::default_path}, {"USER", launch.user_name}, {"LOGNAME", launch.user_name}});
-    if (!job_can_write(environment["HOME"])) environment["HOME"] = inside::home;
-    if (!job_can_write(environment["TMPDIR"])) environment["TMPDIR"] = inside::tmp;
-    if (environment.contains("PWD")) environment["PWD"] = inside::job_folder;
+    if (!job_can_write(environment["HOME"], launch.surroundings)) environment["HOME"] = inside::home;
+    if (!job_can_write(environment["TMPDIR"], launch.surroundings)) environment["TMPDIR"] = inside::tmp;
+    const std::string& folder = launch.surroundings.working_folder;
+    if (environment.contains("PWD")) environment["PWD"] = folder.empty() ? inside::job_folder : folder;
     return environment;
 }
 
-std::string find_program(const std::string& name, const std::string& search_path) {
-    if (name.find('/') != std::string::npos) return name;
-    for (std::size_t from = 0, to = 0; from <= search_path.size(); from = to + 1) {
-        to = std::min(search_path.find(':', from), search_path.size());
-        std::string path = (to == from ? "." : search_path.substr(from, to - from)) + "/" + name;
+// Empty if it is not there.
+std::string search_path(const std::string& name, const std::string& folders) {
+    for (std::size_t from = 0, to = 0; from <= folders.size(); from = to + 1) {
+        to = std::min(folders.find(':', from), folders.size());
+        std::string path = (to == from ? "." : folders.substr(from, to - from)) + "/" + name;
         std::error_code ignored;
         if (access(path.c_str(), X_OK) == 0 && fs::is_regular_file(path, ignored)) return path;
     }
-    throw Error{fmt::format("there is no program \"{}\" on the job's PATH ({})", name, search_path),
+    return "";
+}
+
+std::string find_program(const std::string& name, const std::string& folders) {
+    if (name.find('/') != std::string::npos) return name;
+    if (std::string path = search_path(name, folders); !path.empty()) return path;
+    throw Error{fmt::format("there is no program \"{}\" on the job's PATH ({})", name, folders),
                 "give its full path, or send it with the job and run it as ./NAME", job_fault};
 }
 
@@ -167,13 +180,16 @@ pid_t spawn_interpreter(const Exec& exec, const Head& head, const std::string& p
     return spawn(exec, interpreter, std::move(argv));
 }
 
-Error missing_interpreter(const Head& head, const std::string& path) {
+Error missing_interpreter(const Head& head, const std::string& path, bool in_image) {
+    const char* place = in_image ? "the image" : "this machine";
     if (!head.text) {
-        return {fmt::format("{} needs a loader that this machine lacks", path),
-                "link it statically, or build it for this machine's system", job_fault};
+        return {fmt::format("{} needs a loader that {} lacks", path, place),
+                fmt::format("link it statically, or build it for {}'s system", place), job_fault};
     }
-    return {fmt::format("{} needs the interpreter {}, which this machine lacks", path, head.interpreter),
-            "correct its #! line, or require a machine that has it", job_fault};
+    return {fmt::format("{} needs the interpreter {}, which {} lacks", path, head.interpreter, place),
+            in_image ? "correct its #! line, or use an image that has it"
+                     : "correct its #! line, or require a machine that has it",
+            job_fault};
 }
 
 Fd open_stdin(const std::string& name) {
@@ -199,12 +215,21 @@ pid_t start_program(const Launch& launch, const Streams& streams) {
 
     const std::string path = find_program(launch.program, environment.at("PATH"));
     if (access(path.c_str(), X_OK) != 0) throw exec_error(path);
-    const Head head = read_head(path);
+    Head head = read_head(path);
     const Words argv = launch.argv.empty() ? Words{launch.program} : launch.argv;
     pid_t pid = head.from_windows ? -1 : spawn(exec, path, argv);
     if (head.from_windows || (pid < 0 && errno == ENOEXEC && head.text))
         pid = spawn_interpreter(exec, head, path, argv);
-    if (pid < 0) throw errno == ENOENT ? missing_interpreter(head, path) : exec_error(path);
+    if (pid >= 0) return pid;
+    if (errno != ENOENT) throw exec_error(path);
+    // A script says /usr/bin/python3, and many images have theirs elsewhere.
+    const bool in_image = !launch.surroundings.image.empty();
+    std::string own =
+        in_image ? search_path(fs::path(head.interpreter).filename(), environment.at("PATH")) : "";
+    if (own.empty()) throw missing_interpreter(head, path, in_image);
+    head.interpreter = std::move(own);
+    pid = spawn_interpreter(exec, head, path, argv);
+    if (pid < 0) throw exec_error(head.interpreter);
     return pid;
 }
 

@@ -23,7 +23,9 @@ struct Greeting {
     bool can_freeze = false;
     // Likewise for `limits` and Configure.
     bool can_limit = false;
-    GRID_FIELDS(error, pid, jobs, can_freeze, can_limit)
+    // And for `surroundings`.
+    bool can_surround = false;
+    GRID_FIELDS(error, pid, jobs, can_freeze, can_limit, can_surround)
 };
 
 struct Kill {

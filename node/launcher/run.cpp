@@ -147,8 +147,11 @@ private:
 
     void greet(Fd connection) {
         node_.emplace(std::move(connection));
-        node_->send(
-            Greeting{.pid = getpid(), .jobs = journal_.jobs(), .can_freeze = true, .can_limit = true});
+        node_->send(Greeting{.pid = getpid(),
+                             .jobs = journal_.jobs(),
+                             .can_freeze = true,
+                             .can_limit = true,
+                             .can_surround = true});
         node_configured_ = false;
         give_up_at_.reset();
     }

@@ -15,6 +15,9 @@ void enter_sandbox(const Launch& launch, bool rootless);
 // Like os_error, with the cure for a machine that forbids sandboxes.
 Error sandbox_error(std::string_view action);
 
+// Throws that if a system call has failed.
+void check_call(long result, std::string_view action, std::string_view path = {});
+
 // By name alone: no link is followed.
 bool is_within(const std::filesystem::path& path, const std::filesystem::path& folder);
 

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <sys/file.h>
 #include <array>
 #include <climits>
 #include <csignal>
@@ -63,7 +64,7 @@ bool become(const Account& account) {
 [[noreturn]] void exec_shell(const Hook& hook, const Account& account, const Fd& input, const Fd& errors) {
     setsid();
     dup2(input.get(), STDIN_FILENO);
-    dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
+    dup2(hook.script.empty() ? open("/dev/null", O_WRONLY) : errors.get(), STDOUT_FILENO);
     dup2(errors.get(), STDERR_FILENO);
     close_range(STDERR_FILENO + 1, UINT_MAX, 0);
     for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
@@ -79,6 +80,11 @@ bool become(const Account& account) {
     setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 1);
     setenv("HOME", account.home.c_str(), 1);
     for (const char* name : {"USER", "LOGNAME"}) setenv(name, account.name.c_str(), 1);
+    if (!hook.script.empty()) {
+        execlp(hook.script.c_str(), hook.script.c_str(), nullptr);
+        std::perror("cannot run it, or the interpreter on its #! line");
+        _exit(127);
+    }
     // Not as an argument, which `ps` shows to everyone.
     setenv("GRID_NOTIFY", hook.command.c_str(), 1);
     execl("/bin/sh", "sh", "-c", "eval \"$GRID_NOTIFY\"", nullptr);
@@ -122,6 +128,8 @@ std::string last_words(const std::string& errors, const std::string& command) {
 
 void Hook::run_here() const {
     const Account account = account_for(user);
+    const Fd lock = lock_file.empty() ? Fd{} : open_file(lock_file, O_RDWR | O_CREAT);
+    if (lock && flock(lock.get(), LOCK_EX) != 0) throw os_error("lock " + lock_file);
     const Fd in{memfd_create("notice", MFD_CLOEXEC)};
     int ends[2];
     if (!in || pipe2(ends, O_CLOEXEC) != 0) throw os_error("start it");
@@ -149,16 +157,19 @@ void Hook::run_here() const {
         end = WIFSIGNALED(status) ? fmt::format("was ended by signal {}", WTERMSIG(status))
                                   : fmt::format("exited with status {}", WEXITSTATUS(status));
     }
-    throw Error{fmt::format("as {}, it {}{}", account.name, end, last_words(errors, command)),
+    throw Error{fmt::format("{} {}{}", script.empty() ? fmt::format("as {}, it", account.name) : script, end,
+                            last_words(errors, command)),
                 "try it by hand as that user", "system"};
 }
 
 void Hook::run_in_helper() const {
-    const Child child = start_self({std::string(helper)}, "the helper that notifies");
+    const Child child = start_self({std::string(helper)}, "the helper that runs scripts");
     const std::string request = encode(*this);
     send(child.socket.get(), request.data(), request.size(), MSG_NOSIGNAL);
     shutdown(child.socket.get(), SHUT_WR);
-    if (!await_exit(child.pid, timeout + helper_patience)) kill(child.pid, SIGKILL);
+    // One that an earlier run of the node began may still have the lock.
+    if (!await_exit(child.pid, (lock_file.empty() ? 1 : 2) * timeout + helper_patience))
+        kill(child.pid, SIGKILL);
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(child.pid, &status, 0));
     if (status == 0) return;

@@ -8,14 +8,16 @@
 
 namespace grid::node {
 
-// One call of an administrator's shell command.
+// One call of an administrator's shell command or script.
 struct Hook {
     std::string command;
     std::string user;  // who set it
     std::map<std::string, std::string> variables;
     std::string input;
     Millis timeout{};
-    GRID_FIELDS(command, user, variables, input, timeout)
+    std::string script;     // instead of the command
+    std::string lock_file;  // held while it runs, even if the node dies
+    GRID_FIELDS(command, user, variables, input, timeout, script, lock_file)
 
     // The helper is this program again, as `grid __notify`.
     static constexpr std::string_view helper = "__notify";

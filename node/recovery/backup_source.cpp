@@ -1,6 +1,7 @@
 #include "node/recovery/backup_source.hpp"
 
 #include "store/pool/state_keys.hpp"
+#include "store/queue/images.hpp"
 #include "store/queue/queue.hpp"
 #include "store/records.hpp"
 
@@ -18,6 +19,11 @@ constexpr std::size_t max_sessions = 4;
 std::optional<store::PinId> pin_in(std::string_view key, std::string_view value) {
     const auto kind = static_cast<StateKey>(key.front());
     if (kind == StateKey::inputs) return store::submission_pin(store::key_number(key, 0));
+    if (kind == StateKey::image) {
+        // The others can be pulled again.
+        const auto image = decode<store::Image>(value);
+        return image.imported ? std::optional(store::image_pin(image.serial)) : std::nullopt;
+    }
     if (kind != StateKey::latest && kind != StateKey::earlier) return std::nullopt;
     const auto attempt = decode<store::Attempt>(value);
     if (attempt.outcomes.empty() || !attempt.outcomes.front().files.has_blobs()) return std::nullopt;

@@ -2,6 +2,7 @@
 
 #include "node/service/holders.hpp"
 #include "store/pool/state_keys.hpp"
+#include "store/queue/images.hpp"
 
 namespace grid::node {
 namespace {
@@ -161,9 +162,7 @@ void BackupWriter::give_up(std::size_t pin, const Error& error) {
     if (std::exchange(pins_[pin].missing, true) || pins_[pin].pinned.spare) return;
     if (++summary_.missing_sets > max_named_missing) return;
     const store::PinId id = pins_[pin].pinned.pin;
-    summary_.missing.push_back(id.number == 0
-                                   ? fmt::format("the inputs of batch {}: {}", id.job.batch, error.message)
-                                   : fmt::format("the result of job {}: {}", id.job.text(), error.message));
+    summary_.missing.push_back(fmt::format("{}: {}", store::name_of_pinned(id), error.message));
 }
 
 void BackupWriter::answer(const BackupPage& page, bool last) {

@@ -43,6 +43,9 @@ private:
         handlers_;
 };
 
+// Throws Error.
+void require_admin(const Client& client, std::string_view action);
+
 // A request's field as a duration. Throws Error.
 Millis from_seconds(double seconds, std::string_view field);
 

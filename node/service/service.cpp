@@ -17,12 +17,6 @@ constexpr std::size_t contacts_in_token = 3;
 // Short, because `grid status` matters most when the coordinator is gone.
 constexpr Millis status_patience = 1s;
 
-void require_admin(const Client& client, std::string_view action) {
-    if (client.caller.admin) return;
-    throw Error{fmt::format("{} may not {}", client.caller.name, action),
-                "use sudo, or ask to be among the pool's admins", "denied"};
-}
-
 // This node, then others that are likely to be up when the token is used.
 std::vector<gossip::Contact> contacts_of(const Context& context) {
     const auto& members = context.view.roster().members;
@@ -37,6 +31,12 @@ std::vector<gossip::Contact> contacts_of(const Context& context) {
 }
 
 }  // namespace
+
+void require_admin(const Client& client, std::string_view action) {
+    if (client.caller.admin) return;
+    throw Error{fmt::format("{} may not {}", client.caller.name, action),
+                "use sudo, or ask to be among the pool's admins", "denied"};
+}
 
 Millis from_seconds(double seconds, std::string_view field) {
     constexpr double century = 100 * 365 * 86400.0;
@@ -101,6 +101,12 @@ void Service::status(const Then<api::Status::Reply>& then) {
             if (!reply.coordinator) reply.nodes.push_back(view.status_of(member.first));
         }
         reply.node = view.roster().name_of(context_.self);
+        // A script asks for the reasons that it has just given, and gossip takes a moment.
+        const auto own = std::ranges::find(reply.nodes, reply.node, &api::NodeStatus::name);
+        if (own != reply.nodes.end() && !view.advert(context_.self)->faults.empty()) {
+            const api::NodeStatus here = view.status_of(context_.self);
+            std::tie(own->state, own->reason) = std::tie(here.state, here.reason);
+        }
         add_health(reply, view);
         std::ranges::sort(reply.nodes, {}, &api::NodeStatus::name);
         then(std::move(reply));
@@ -127,15 +133,16 @@ void Service::on(const Client& client, const api::Invite& request, const Then<ap
 }
 
 void Service::on(const Client& client, const api::Config& request, const Then<api::Config::Reply>& then) {
-    const auto show = [this, then, admin = client.caller.admin](const Propose::Reply&) {
-        queries_.ask(GetSettings{}, then,
-                     [then, admin](store::PoolSettings settings, const std::string& warning) {
-                         // Such a command often holds the secret address of a chat room.
-                         if (!admin && !settings.notify.empty())
-                             settings.notify = "(shown to administrators)";
-                         then(api::Config::Reply{settings.shown(), warning});
-                     });
+    const auto answer = [this, then, admin = client.caller.admin](store::PoolSettings settings,
+                                                                  const std::string& warning) {
+        // Such a command often holds the secret address of a chat room.
+        if (!admin && !settings.notify.empty()) settings.notify = "(shown to administrators)";
+        then(api::Config::Reply{settings.shown(), warning, context_.view.roster().format});
     };
+    const auto show = [this, then, answer](const Propose::Reply&) {
+        queries_.ask(GetSettings{}, then, answer);
+    };
+    if (request.set.empty() && request.local) return answer(context_.view.roster().settings, "");
     if (request.set.empty()) return show({});
     require_admin(client, "change the pool's settings");
     context_.view.roster().settings_with(request.set);

@@ -1,6 +1,7 @@
 #include "node/service/submissions.hpp"
 
 #include "job/program.hpp"
+#include "job/runs.hpp"
 #include "job/support.hpp"
 #include "job/terms.hpp"
 #include "node/coordinator/requests.hpp"
@@ -42,11 +43,14 @@ void add_part(store::ManifestWriter& writer, const api::UploadPart& part) {
 
 // A command's files have no folder to come from, so they are listed as if they lay in the root.
 job::Batch command_batch(const api::Submit& request, store::ManifestWriter& writer) {
-    if (request.command.empty()) {
+    if (request.command.empty() && request.image.empty()) {
         throw Error{"the submit has no command", R"(add one, such as "command": ["/bin/echo", "hello"])"};
     }
-    job::Command command{
-        .argv = request.command, .folder = "/", .count = request.count, .attributes = request.attributes};
+    job::Command command{.argv = request.command,
+                         .folder = "/",
+                         .count = request.count,
+                         .attributes = request.attributes,
+                         .image = request.image};
     for (const auto& [name, data] : request.files) {
         check_path(name, name);
         add_part(writer, {.path = '/' + name, .data = data});
@@ -98,10 +102,15 @@ struct Submissions::Draft {
     bool again = false;  // an earlier epoch had it
     bool accepted_before = false;
     bool first_record = false;
+    // Until its inputs are complete.
+    std::shared_ptr<Upload> upload;
+    std::vector<job::ImageChoice> images;
+    std::set<std::string> image_digests;
+    store::Blobs image_blobs;  // until they are held
 };
 
-Submissions::Submissions(Context& context, BlobCache& cache, Keeper& keeper, Ledger& ledger)
-    : context_(context), cache_(cache), keeper_(keeper), ledger_(ledger) {
+Submissions::Submissions(Context& context, BlobCache& cache, Keeper& keeper, Ledger& ledger, Images& images)
+    : context_(context), cache_(cache), keeper_(keeper), ledger_(ledger), images_(images) {
     context.timers.every(resubmit_period, [this] { resubmit_next(); });
     context.timers.every(upload_kept_for / 10, [this] {
         std::erase_if(uploads_, [&](const auto& upload) {
@@ -110,7 +119,7 @@ Submissions::Submissions(Context& context, BlobCache& cache, Keeper& keeper, Led
     });
 }
 
-void Submissions::check_submitter(const Client& client, const std::string& key) const {
+void Submissions::check_submitter(const Client& client) const {
     const auto& submitters = context_.view.roster().settings.submitters;
     if (!client.caller.admin && !submitters.empty() &&
         std::ranges::count(submitters, client.caller.name) == 0) {
@@ -123,6 +132,10 @@ void Submissions::check_submitter(const Client& client, const std::string& key) 
             fmt::format("this node is {}'s own, and takes no jobs from {}", owner, client.caller.name),
             "submit as that user, or through a node that root started", "denied"};
     }
+}
+
+void Submissions::check_submitter(const Client& client, const std::string& key) const {
+    check_submitter(client);
     if (key.empty() || key.size() > max_key_bytes) {
         throw Error{fmt::format("a submit needs a key of 1 to {} bytes", max_key_bytes),
                     R"(add "key" with any text that is unique to this submission)"};
@@ -176,28 +189,76 @@ void Submissions::submit(const Client& client, api::Submit request, const Then<a
     if (upload->writer.in_file()) throw broken_upload();
     const auto draft = std::make_shared<Draft>(Draft{client, std::move(request), then});
 
-    const auto check = [draft, upload, format = context_.view.roster().format] {
+    draft->upload = upload;
+
+    const auto check = [draft, format = context_.view.roster().format] {
         job::Batch& batch = draft->description.batch;
         draft->delivers = draft->request.batch.has_value();
         batch = draft->delivers ? std::move(*draft->request.batch)
-                                : command_batch(draft->request, upload->writer);
+                                : command_batch(draft->request, draft->upload->writer);
         job::check_batch(batch);
         draft->reply.warnings = job::check_support(batch, format);
         draft->terms = terms_of(batch);
-        draft->inputs = upload->writer.finish();
+        job::BatchReader jobs({std::shared_ptr<void>(), &batch});
+        draft->images = job::images_of(jobs);
+        if (draft->images.empty()) draft->inputs = draft->upload->writer.finish();
         return Done{};
     };
-    const auto numbered = or_fail(then, [this, draft](Number number) {
-        draft->reply.cluster = number.id;
-        draft->accepted_before = number.accepted_before;
-        draft->epoch = context_.view.roster().epoch;
-        describe(draft);
-    });
-    in_background(context_.environment, Threads::files, check, or_fail(then, [this, draft, numbered](Done) {
+    in_background(context_.environment, Threads::files, check, or_fail(then, [this, draft](Done) {
                       if (waits(draft->terms))
                           context_.view.roster().require_format(3, "waiting for other jobs");
-                      reserve(draft->client, draft->request.key, draft->inputs.bytes, numbered);
+                      draft->images.empty() ? number(draft) : add_next_image(draft);
                   }));
+}
+
+// Each image becomes part of the batch's inputs, so all its jobs get the same one, whatever the registry
+// does.
+void Submissions::add_next_image(const DraftPtr& draft) {
+    if (draft->images.empty()) {
+        if (draft->image_digests.size() == 1)
+            job::set_for_all(draft->description.batch, "GridImageDigest",
+                             classad::quote(*draft->image_digests.begin()));
+        const auto finish = [draft] {
+            draft->inputs = draft->upload->writer.finish();
+            return Done{};
+        };
+        return in_background(context_.environment, Threads::files, finish,
+                             or_fail(draft->then, [this, draft](Done) { number(draft); }));
+    }
+    const job::ImageChoice image = std::move(draft->images.back());
+    draft->images.pop_back();
+    const Then<ReadyImage> add =
+        or_fail(draft->then, [this, draft, folder = folder_among_inputs(image)](ReadyImage ready) {
+            for (store::File& file : ready.files.manifest.files) {
+                file.path.insert(0, folder + '/');
+                draft->upload->writer.add_known(std::move(file));
+            }
+            draft->image_blobs.merge(ready.files.blobs);
+            draft->image_digests.insert(ready.outline.digest);
+            if (!ready.warning.empty()) draft->reply.warnings.push_back(ready.warning);
+            add_next_image(draft);
+        });
+    if (!image.archive.empty())
+        return images_.convert(draft->upload->writer.take(image.archive), image.archive, add);
+    images_.resolve(job::ImageName::parse(image.name), draft->client.caller.name, draft->request.credentials,
+                    add);
+}
+
+void Submissions::number(const DraftPtr& draft) {
+    draft->upload.reset();
+    reserve(draft->client, draft->request.key, draft->inputs.bytes,
+            or_fail(draft->then, [this, draft](Number given) {
+                draft->reply.cluster = given.id;
+                draft->accepted_before = given.accepted_before;
+                draft->epoch = context_.view.roster().epoch;
+                describe(draft);
+            }));
+}
+
+store::NewFiles Submissions::take_uploaded(const Client& client, const std::string& key, std::uint64_t parts,
+                                           const std::string& path) {
+    check_submitter(client, key);
+    return take_upload({client.user.uid, key}, parts)->writer.take(path);
 }
 
 // One at a time, and in order, each batch that was submitted here in an earlier epoch.

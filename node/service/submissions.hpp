@@ -1,6 +1,7 @@
 #pragma once
 
 #include "node/home/ledger.hpp"
+#include "node/images/images.hpp"
 #include "node/service/client.hpp"
 #include "node/transfer/keeper.hpp"
 
@@ -14,11 +15,16 @@ public:
         bool accepted_before = false;
     };
 
-    Submissions(Context& context, BlobCache& cache, Keeper& keeper, Ledger& ledger);
+    Submissions(Context& context, BlobCache& cache, Keeper& keeper, Ledger& ledger, Images& images);
 
     void reserve(const Client& client, const std::string& key, std::uint64_t bytes, const Then<Number>& then);
     void upload(const Client& client, api::Upload request, const Then<Done>& then);
     void submit(const Client& client, api::Submit request, const Then<api::Submit::Reply>& then);
+
+    void check_submitter(const Client& client) const;
+    // Ends an upload that is not for a batch, and gives what it has at `path`.
+    store::NewFiles take_uploaded(const Client& client, const std::string& key, std::uint64_t parts,
+                                  const std::string& path);
 
 private:
     struct Upload;
@@ -30,6 +36,8 @@ private:
     std::shared_ptr<Upload> take_upload(const UploadId& id, std::uint64_t parts);
     void resubmit_next();
     void resubmit(Ledger::Entry entry, job::BatchId id, const Then<Done>& then);
+    void add_next_image(const DraftPtr& draft);
+    void number(const DraftPtr& draft);
     void describe(const DraftPtr& draft);
     void make_safe(const DraftPtr& draft);
     void propose(const DraftPtr& draft, std::uint32_t part);
@@ -38,6 +46,7 @@ private:
     BlobCache& cache_;
     Keeper& keeper_;
     Ledger& ledger_;
+    Images& images_;
     std::multiset<job::BatchId> under_way_;  // between their numbering and their answer
     bool resubmitting_ = false;
     std::map<UploadId, std::shared_ptr<Upload>> uploads_;

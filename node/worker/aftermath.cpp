@@ -41,7 +41,10 @@ void Worker::drop(AttemptId id, bool logs_wanted) {
 
 // Brings a task that will go no further towards its end. What is under way calls this again when it is done.
 void Worker::stop(const TaskPtr& task) {
-    if (task->stage == Stage::preparing || task->stage == Stage::collecting) return;
+    if (task->stage == Stage::preparing || task->stage == Stage::in_prolog ||
+        task->stage == Stage::collecting)
+        return;
+    if (task->admitted) withdraw(task);
     if (task->has_processes()) {
         task->stage = Stage::running;
         return sandboxes_.kill(name_of(task->assignment.id));

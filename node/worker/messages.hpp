@@ -20,8 +20,10 @@ struct Assignment {
     Millis submitted_at{};
     bool limited = false;  // the coordinator understands Outcome::limit
     std::optional<Millis> time_limit;
+    std::vector<std::string> cards;
+    std::uint32_t resumes = 0;  // of the machine, which may not have heard of the last yet
     GRID_FIELDS(id, ordinal, started, ahead, resources, attributes, inputs, owner, uid, home, submitted_at,
-                limited, time_limit)
+                limited, time_limit, cards, resumes)
 };
 
 // The log has committed an entry since the coordinator got this renewal. So no coordinator, this or a later
@@ -51,7 +53,8 @@ struct Ending {
     std::string reason;
     bool returned = false;       // it never started
     bool machine_fault = false;  // this machine should rest
-    GRID_FIELDS(id, started, outcome, hold, reason, returned, machine_fault)
+    bool prolog_failed = false;
+    GRID_FIELDS(id, started, outcome, hold, reason, returned, machine_fault, prolog_failed)
 };
 
 // What a running attempt has used so far.
@@ -59,7 +62,11 @@ struct Gauge {
     store::AttemptId id;
     std::uint64_t peak_memory_kb = 0, disk_kb = 0;
     Millis user_cpu{}, system_cpu{};
-    GRID_FIELDS(id, peak_memory_kb, disk_kb, user_cpu, system_cpu)
+    std::optional<store::GpuUse> gpu;
+    Millis gpu_idle_for{};
+    GRID_FIELDS(id, peak_memory_kb, disk_kb, user_cpu, system_cpu, gpu, gpu_idle_for)
+
+    std::string note;  // the coordinator's
 };
 
 struct Report {

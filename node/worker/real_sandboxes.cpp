@@ -7,6 +7,9 @@
 
 #include "base/file.hpp"
 #include "base/process.hpp"
+#include "job/paths.hpp"
+#include "node/accounts.hpp"
+#include "node/environment.hpp"
 #include "node/worker/job_folder.hpp"
 #include "store/pool/pool.hpp"
 
@@ -18,6 +21,38 @@ constexpr Millis longest_shutdown = 10s;
 // Only root can give a job the uid that the pool set aside.
 uid_t usable_uid(uid_t wanted) { return geteuid() == 0 ? wanted : geteuid(); }
 gid_t usable_gid(gid_t wanted) { return geteuid() == 0 ? wanted : getegid(); }
+
+void settle_account(Setup& setup) {
+    launcher::Launch& launch = setup.launch;
+    launch.uid = usable_uid(launch.uid);
+    launch.gid = usable_gid(launch.gid);
+    if (!setup.as_owner || geteuid() != 0) return;
+    const std::optional<LocalAccount> account = find_account(launch.user_name);
+    if (account && account->uid != 0 && account->gid != 0) {
+        std::tie(launch.uid, launch.gid, launch.surroundings.groups) =
+            std::tie(account->uid, account->gid, account->groups);
+    } else if (!launch.surroundings.working_folder.empty()) {
+        throw Error{fmt::format("it runs in place, but this machine has no account {} that a job may use",
+                                launch.user_name),
+                    "create the account there, or set should_transfer_files = YES", unfit_here};
+    }
+}
+
+// Only a shared folder shows that the owner's name means the same person here.
+void check_place(const Setup& setup) {
+    const launcher::Surroundings& surroundings = setup.launch.surroundings;
+    if (surroundings.working_folder.empty() || !surroundings.own_folder.empty()) return;
+    for (const std::string& shared : setup.shared_folders) {
+        std::error_code missing;
+        const std::string real = std::filesystem::canonical(shared, missing);
+        if (!missing && (job::is_within(surroundings.working_folder, shared) ||
+                         job::is_within(surroundings.working_folder, real)))
+            return;
+    }
+    throw Error{fmt::format("it runs in place, but {} is under no shared folder on this machine",
+                            printable(surroundings.working_folder)),
+                "mount it there, or set should_transfer_files = YES", unfit_here};
+}
 
 }  // namespace
 
@@ -68,7 +103,7 @@ void RealSandboxes::note(const launcher::Limiting& limiting) {
 
 // It would stay for as long as this node does. Its journal hands its ended jobs on.
 void RealSandboxes::replace_old_launcher() {
-    if (launcher_->can_limit() || !running_.empty()) return;
+    if (launcher_->can_surround() || !running_.empty()) return;
     shut_down();
     connect();
 }
@@ -112,8 +147,6 @@ void RealSandboxes::start(const Setup& setup, std::optional<Millis> run_until) {
     launcher::Launch launch = setup.launch;
     launch.run_until = run_until;
     launch.folder = folder_of(launch.name);
-    launch.uid = usable_uid(launch.uid);
-    launch.gid = usable_gid(launch.gid);
     if (launch.user_name == "root") launch.user_name = "grid-root";  // the job is not, and must not think so
     launch.hidden = {node_folder_};
     for (const store::File& input : setup.inputs.files) {
@@ -124,9 +157,11 @@ void RealSandboxes::start(const Setup& setup, std::optional<Millis> run_until) {
     running_.insert(launch.name);
 }
 
-void RealSandboxes::prepare(const Setup& setup) {
-    const uid_t uid = usable_uid(setup.launch.uid);
-    const gid_t gid = usable_gid(setup.launch.gid);
+void RealSandboxes::prepare(Setup& setup) {
+    check_place(setup);
+    settle_account(setup);
+    const uid_t uid = setup.launch.uid;
+    const gid_t gid = setup.launch.gid;
     place_inputs(setup, blobs_, launcher::prepare_folder(folder_of(setup.launch.name), uid, gid).job, uid,
                  gid);
 }

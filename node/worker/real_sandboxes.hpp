@@ -18,6 +18,7 @@ public:
     std::optional<Error> probe() const;
     // `on_change` hears how jobs are limited, soon and whenever that changes.
     void limit_jobs(bool use_cgroups, std::function<void(const launcher::Limiting&)> on_change);
+    pid_t launcher_pid() const { return launcher_->launcher_pid(); }
     void flush() { launcher_->flush(); }
     // Ends every job, and the launcher.
     void shut_down();
@@ -25,12 +26,13 @@ public:
     launcher::Jobs inherited() override { return launcher_->inherited(); }
     bool has_program(const std::string& path) override;
     bool can_freeze() override { return launcher_->can_freeze(); }
+    bool can_surround() override { return launcher_->can_surround(); }
     void start(const Setup& setup, std::optional<Millis> run_until) override;
     void extend(const std::string& name, Millis run_until) override { launcher_->extend(name, run_until); }
     void kill(const std::string& name) override { launcher_->kill(name); }
     void forget(const std::string& name) override { launcher_->forget(name); }
 
-    void prepare(const Setup& setup) override;
+    void prepare(Setup& setup) override;
     Findings collect(const Setup& setup, store::ManifestWriter& result) override;
     Findings collect_logs(const std::string& name, store::ManifestWriter& result) override;
     void trim(const std::string& name) override;

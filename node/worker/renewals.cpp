@@ -40,7 +40,11 @@ void Worker::renew() {
         }
         unsent_.holding->push_back(id);
         if (task->needs_confirming()) unsent_.fenced.push_back(id);
-        if (task->gauge && !task->exit) unsent_.gauges.push_back(*task->gauge);
+        if (task->gauge && !task->exit) {
+            Gauge& gauge = unsent_.gauges.emplace_back(*task->gauge);
+            gauge.gpu = task->meter.use();
+            gauge.gpu_idle_for = task->meter.idle_for();
+        }
         if (task->can_report_ending()) {
             unsent_.ended.push_back(*task->ending);
         } else if (task->started) {

@@ -31,6 +31,7 @@ public:
     virtual bool has_program(const std::string& path) = 0;
     // False while the launcher of an earlier release still has jobs.
     virtual bool can_freeze() = 0;
+    virtual bool can_surround() = 0;
     // With `run_until`, by Environment::now, the job is frozen from then on, whatever becomes of the node.
     virtual void start(const Setup& setup, std::optional<Millis> run_until) = 0;
     // Moves that time, forwards only, and thaws the job if it is then still to come.
@@ -40,7 +41,8 @@ public:
     virtual void forget(const std::string& name) = 0;
 
     // These block, run on other threads, and throw Error: with the code "system" if the machine is at fault.
-    virtual void prepare(const Setup& setup) = 0;
+    // This one settles the account that the job runs as. With the code unfit_here, another machine may do.
+    virtual void prepare(Setup& setup) = 0;
     virtual Findings collect(const Setup& setup, store::ManifestWriter& result) = 0;
     // Only stdout and stderr.
     virtual Findings collect_logs(const std::string& name, store::ManifestWriter& result) = 0;

@@ -1,8 +1,11 @@
 #include "node/worker/setup.hpp"
 
+#include <climits>
 #include <cstdio>
 
+#include "base/codec.hpp"
 #include "base/error.hpp"
+#include "job/places.hpp"
 
 namespace grid::node {
 namespace {
@@ -100,7 +103,66 @@ std::chrono::seconds stamp_of(const Assignment& assignment) {
     return std::chrono::floor<std::chrono::seconds>(assignment.submitted_at) - 1s;
 }
 
+// As Docker does: the job's words follow the entry point, and replace the image's command.
+void use_image(Setup& setup, const classad::Ad& ad, const job::ImageChoice& image,
+               const store::Manifest& sent) {
+    setup.image_folder = folder_among_inputs(image);
+    const store::File* file = sent.find(fmt::format("{}/{}", setup.image_folder, recipe_file));
+    if (file == nullptr)
+        throw Error{fmt::format("the image {} was not sent with the batch", printable(image.name)),
+                    "submit it again"};
+    const auto recipe = decode<Recipe>(file->data);
+    setup.image_id = recipe.id;
+
+    launcher::Launch& launch = setup.launch;
+    for (const std::string& entry : recipe.environment) {
+        if (const auto equals = entry.find('='); equals != 0 && equals != std::string::npos)
+            launch.environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+    }
+    const bool overrides =
+        !launch.program.empty() && classad::evaluate_attribute("DockerOverrideEntrypoint", ad).is_true();
+    if (launch.argv.empty()) launch.argv = recipe.command;
+    if (!overrides)
+        launch.argv.insert(launch.argv.begin(), recipe.entry_point.begin(), recipe.entry_point.end());
+    if (launch.argv.empty()) {
+        throw Error{fmt::format("neither the job nor the image {} names a program", printable(image.name)),
+                    "set executable, and submit it again"};
+    }
+    launch.program = launch.argv.front();
+}
+
+void use_folders(Setup& setup, const classad::Ad& ad, const std::string& working_folder, const Site& site) {
+    launcher::Surroundings& surroundings = setup.launch.surroundings;
+    surroundings.folders = site.shared_folders;
+    surroundings.folders.insert(surroundings.folders.end(), site.writable.begin(), site.writable.end());
+    setup.as_owner = site.shared_accounts || !working_folder.empty();
+    if (working_folder.empty()) return;
+    surroundings.working_folder = working_folder;
+    setup.shared_folders = site.shared_folders;
+    if (site.is_home && classad::evaluate_attribute(job::attribute::on_home, ad).is_true())
+        surroundings.own_folder = working_folder;
+    std::string& input = setup.launch.stdin_name;
+    if (!input.empty() && !input.starts_with('/'))
+        input = fmt::format("{}/{}", launcher::inside::job_folder, input);
+}
+
+void add_variables(std::map<std::string, std::string>& environment, const Assignment& assignment,
+                   const Site& site) {
+    add_thread_counts(environment, assignment.resources.cpus);
+    environment["GRID_JOB_ID"] = assignment.id.job.text();
+    environment["GRID_JOB_NUMBER"] = std::to_string(number_of(assignment.id.job));
+    // Only where scripts need it: some libraries take it to mean that Slurm's commands are there.
+    if (site.has_job_scripts) environment["SLURM_JOB_ID"] = environment["GRID_JOB_NUMBER"];
+    environment["GRID_ATTEMPT"] = std::to_string(assignment.ordinal);
+    environment["GRID_NODE"] = site.node_name;
+    environment["GRID_CPUS"] = std::to_string(assignment.resources.cpus);
+    environment["GRID_MEMORY_MB"] = std::to_string(assignment.resources.memory_mb);
+    environment["GRID_SCRATCH"] = launcher::inside::job_folder;
+}
+
 }  // namespace
+
+std::uint64_t number_of(store::JobId job) { return job.batch * job::max_batch_jobs + job.proc; }
 
 std::string name_of(store::AttemptId id) { return fmt::format("{}.{}", id.job.text(), id.number); }
 
@@ -126,16 +188,18 @@ launcher::Limits limits_of(const Assignment& assignment) {
     return limits;
 }
 
-Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs,
-                 const std::string& node_name, const std::function<bool(const std::string&)>& has_program) {
+Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs, const Site& site) {
     const classad::Ad ad = ad_of(assignment);
     const job::Inputs inputs = job::inputs_of(ad);
+    const std::optional<job::ImageChoice> image = job::image_of(ad);
     const bool sent = !inputs.program_name.empty();
-    const bool own_copy = sent && job::is_system_program(inputs.program) && has_program(inputs.program);
+    const bool own_copy =
+        sent && !image && job::is_system_program(inputs.program) && site.has_program(inputs.program);
 
     Tree tree;
-    for (const job::Input& input : std::span(inputs.files).subspan(own_copy ? 1 : 0))
-        add_input(tree, input, batch_inputs);
+    for (const job::Input& input : std::span(inputs.files).subspan(own_copy ? 1 : 0)) {
+        if (!input.is_image) add_input(tree, input, batch_inputs);
+    }
     if (!own_copy) tree.make_runnable(sent ? inputs.program_name : inputs.program);
 
     Setup setup{.inputs = tree.finish(), .outputs = job::outputs_of(ad), .stamp = stamp_of(assignment)};
@@ -145,7 +209,7 @@ Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inpu
                          ? fmt::format("{}/{}", launcher::inside::job_folder, inputs.program_name)
                          : inputs.program;
     launch.argv = job::arguments_of(ad);
-    launch.argv.insert(launch.argv.begin(), launch.program);
+    if (!launch.program.empty()) launch.argv.insert(launch.argv.begin(), launch.program);
     launch.stdin_name = inputs.stdin_name;
     launch.merge_stderr =
         !setup.outputs.stdout_path.empty() && setup.outputs.stdout_path == setup.outputs.stderr_path;
@@ -153,14 +217,24 @@ Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inpu
     launch.user_name = assignment.owner;
     launch.limits = limits_of(assignment);
     launch.environment = job::environment_of(ad);
-    add_thread_counts(launch.environment, assignment.resources.cpus);
-    launch.environment["GRID_JOB_ID"] = assignment.id.job.text();
-    launch.environment["GRID_ATTEMPT"] = std::to_string(assignment.ordinal);
-    launch.environment["GRID_NODE"] = node_name;
-    launch.environment["GRID_CPUS"] = std::to_string(assignment.resources.cpus);
-    launch.environment["GRID_MEMORY_MB"] = std::to_string(assignment.resources.memory_mb);
-    launch.environment["GRID_SCRATCH"] = launcher::inside::job_folder;
+    if (image) use_image(setup, ad, *image, batch_inputs);
+    use_folders(setup, ad, inputs.working_folder, site);
+    add_variables(launch.environment, assignment, site);
     return setup;
+}
+
+std::map<std::string, std::string> script_variables(const Assignment& assignment, const Setup& setup) {
+    const std::string number = std::to_string(number_of(assignment.id.job));
+    return {{"SLURM_JOB_ID", number},
+            {"SLURM_JOBID", number},
+            {"SLURM_JOB_UID", std::to_string(setup.launch.uid)},
+            {"SLURM_JOB_GID", std::to_string(setup.launch.gid)},
+            {"SLURM_JOB_NODELIST", setup.launch.environment.at("GRID_NODE")},
+            {"SLURM_JOB_PARTITION", "grid"},
+            {"SLURM_JOB_WORK_DIR", setup.outputs.folder.substr(0, PATH_MAX)},
+            {"SLURM_JOB_RESTART_COUNT", std::to_string(std::max(assignment.ordinal, 1U) - 1)},
+            {"GRID_JOB_ID", assignment.id.job.text()},
+            {"GRID_OWNER", assignment.owner}};
 }
 
 Setup plan_without_inputs(const Assignment& assignment) {

@@ -3,11 +3,22 @@
 #include <functional>
 
 #include "job/program.hpp"
+#include "node/images/tools.hpp"
 #include "node/launcher/launch.hpp"
 #include "node/worker/messages.hpp"
 #include "store/blobs/manifest_writer.hpp"
 
 namespace grid::node {
+
+// What the pool and the machine add to every job.
+struct Site {
+    std::string node_name;
+    bool is_home = false;  // of this job
+    std::vector<std::string> shared_folders, writable;
+    bool shared_accounts = false;
+    bool has_job_scripts = false;
+    std::function<bool(const std::string& path)> has_program;
+};
 
 // All that a sandbox needs for one attempt.
 struct Setup {
@@ -18,19 +29,28 @@ struct Setup {
     // The inputs' modification time. A file that still has it afterwards was not changed.
     std::chrono::seconds stamp{};
     bool inputs_unknown = false;  // their list was lost while the job ran, so only the stamp tells them
+
+    std::string image_id, image_folder;  // the latter among the batch's inputs
+    HeldImage image;
+    bool as_owner = false;  // under the owner's own account, if the machine has it
+    // For a job that runs in place: its folder must be under one of these, unless it is its `own_folder`.
+    std::vector<std::string> shared_folders;
 };
 
 // "7.0.1", for the attempt's folder and the launcher.
 std::string name_of(store::AttemptId id);
 std::optional<store::AttemptId> attempt_named(const std::string& name);
 
+// An integer that no other job has, as Slurm's scripts expect.
+std::uint64_t number_of(store::JobId job);
+
 launcher::Limits limits_of(const Assignment& assignment);
 
-// Picks the job's files from its batch's, and leaves `blobs` to the caller. Throws Error if the job makes no
-// sense.
-Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs,
-                 const std::string& node_name,
-                 const std::function<bool(const std::string& path)>& has_program);
+// Picks the job's files from its batch's, and leaves `blobs` and `image` to the caller. Throws Error if the
+// job makes no sense.
+Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs, const Site& site);
+// What its prolog and epilog are told, once it is prepared.
+std::map<std::string, std::string> script_variables(const Assignment& assignment, const Setup& setup);
 // Only enough to collect the outputs of a job that already runs.
 Setup plan_without_inputs(const Assignment& assignment);
 

@@ -34,15 +34,19 @@ Error inputs_lost(const Error& cause) {
 
 }  // namespace
 
-Worker::Worker(Context& context, BlobCache& cache, Transfer& transfer, Keeper& keeper)
+Worker::Worker(Context& context, BlobCache& cache, Transfer& transfer, Keeper& keeper, Health& health)
     : context_(context),
       sandboxes_(context.environment.sandboxes()),
       cache_(cache),
       transfer_(transfer),
-      keeper_(keeper) {
+      keeper_(keeper),
+      health_(health),
+      scripts_(context, health),
+      unpacker_(context, transfer) {
     for (auto& [name, exit] : sandboxes_.inherited()) {
         const auto id = attempt_named(name);
         if (!id) continue;
+        if (scripts_.owes(name)) exit.reset();  // until its epilog has run
         if (!exit) uncounted_.insert(*id);
         unclaimed_[*id] = std::move(exit);
     }
@@ -88,22 +92,44 @@ void Worker::accept(Assignment assignment) {
     task->exit && !has_result(*task->exit) ? on_exit(task) : fetch(task);
 }
 
+Site Worker::site_for(const Assignment& assignment) const {
+    const store::PoolSettings& pool = context_.view.roster().settings;
+    return {.node_name = own_name(),
+            .is_home = assignment.home == context_.self,
+            .shared_folders = pool.shared_folders,
+            .writable = health_.rules().writable,
+            .shared_accounts = pool.shared_accounts,
+            .has_job_scripts = health_.rules().has_job_scripts(),
+            .has_program = [this](const std::string& path) { return sandboxes_.has_program(path); }};
+}
+
 void Worker::fetch(const TaskPtr& task) {
     const auto failed = [this, task](const Error& error) { on_fetch_failure(task, error); };
     transfer_.open(task->assignment.inputs, or_fail(failed, [this, task, failed](const ManifestPtr& sent) {
-                       const auto setup = std::make_shared<Setup>(plan_setup(
-                           task->assignment, *sent, own_name(),
-                           [this](const std::string& path) { return sandboxes_.has_program(path); }));
+                       const auto setup = std::make_shared<Setup>(
+                           plan_setup(task->assignment, *sent, site_for(task->assignment)));
                        const auto needed = task->adopted ? std::vector<store::Blob>{} : setup->inputs.blobs();
                        transfer_.fetch(needed, task->assignment.inputs.holders,
                                        or_fail(failed, [this, task, setup, sent](store::Blobs blobs) {
                                            setup->blobs = std::move(blobs);
-                                           on_fetched(task, setup);
+                                           fetch_image(task, setup, sent);
                                        }));
                    }));
 }
 
-void Worker::on_fetched(const TaskPtr& task, std::shared_ptr<const Setup> setup) {
+void Worker::fetch_image(const TaskPtr& task, const std::shared_ptr<Setup>& setup, const ManifestPtr& sent) {
+    if (setup->image_id.empty() || task->adopted || task->stage != Stage::fetching)
+        return on_fetched(task, setup);
+    unpacker_.obtain({setup->image_id, sent, setup->image_folder, task->assignment.inputs.holders},
+                     [this, task, setup](Result<HeldImage> image) {
+                         if (!image) return on_fetch_failure(task, image.error());
+                         setup->image = *image;
+                         setup->launch.surroundings.image = *setup->image;
+                         on_fetched(task, setup);
+                     });
+}
+
+void Worker::on_fetched(const TaskPtr& task, std::shared_ptr<Setup> setup) {
     if (task->stage != Stage::fetching) return;
     task->setup = std::move(setup);
     if (!task->adopted) return prepare(task);
@@ -142,27 +168,6 @@ void Worker::prepare(const TaskPtr& task) {
     });
 }
 
-void Worker::start_what_fits() {
-    if (!uncounted_.empty()) return;
-    for (auto next = queued_.begin(); next != queued_.end();) {
-        const TaskPtr task = *next;
-        if (task->stage == Stage::queued && !task->may_run(context_.now())) {
-            ++next;
-            continue;
-        }
-        if (task->stage == Stage::queued) {
-            // An empty machine starts anything: its free disk may have shrunk since the job was matched.
-            const job::Resources with_it = used_ + task->assignment.resources;
-            if (used_.cpus > 0 && !with_it.fits_in(capacity_)) return;
-            used_ = with_it;
-            task->stage = Stage::running;
-            sandboxes_.start(*task->setup,
-                             task->fence ? std::optional(task->fence->run_until) : std::nullopt);
-        }
-        next = queued_.erase(next);
-    }
-}
-
 void Worker::on_launcher(const launcher::Event& event) {
     std::visit([this](const auto& held) { this->on(held); }, event);
 }
@@ -195,7 +200,20 @@ void Worker::on(const launcher::Measured& measured) {
         task->gauge = gauge_of(task->assignment.id, measured.usage);
 }
 
+void Worker::on_gpus(GpuSurvey survey) {
+    gpus_ = std::move(survey);
+    for (const auto& [id, task] : tasks_) {
+        if (task->has_processes() && !task->assignment.cards.empty())
+            task->meter.add(gpus_, task->assignment.cards, context_.now());
+    }
+}
+
+// A job keeps its room, and has not ended, until its epilog has run.
 void Worker::on(const launcher::Exited& exited) {
+    if (scripts_.owes(exited.name)) {
+        if (const TaskPtr task = running(exited.name)) task->in_epilog = true;
+        return scripts_.epilog(exited.name, exited.exit, [this, exited] { on(exited); });
+    }
     if (const auto id = attempt_named(exited.name)) {
         uncounted_.erase(*id);
         if (unclaimed_.contains(*id)) unclaimed_[*id] = exited.exit;
@@ -245,9 +263,11 @@ void Worker::collect(const TaskPtr& task) {
                                       findings = std::move(collected.findings),
                                       bytes = collected.files.bytes](store::FileSet set) {
                           task->stage = Stage::ended;
-                          task->over ? stop(task)
-                                     : end(task, ending_of(task->assignment, *task->exit, findings,
-                                                           std::move(set), bytes));
+                          if (task->over) return stop(task);
+                          Ending ending =
+                              ending_of(task->assignment, *task->exit, findings, std::move(set), bytes);
+                          ending.outcome->gpu = task->meter.use();
+                          end(task, std::move(ending));
                       };
                       keeper_.secure(task->assignment.id, std::move(collected.files.set),
                                      task->assignment.home, or_fail(failed, std::move(secured)));
@@ -285,7 +305,9 @@ void Worker::end(const TaskPtr& task, Ending ending) {
 void Worker::fail(const TaskPtr& task, const Error& error, HoldCode code) {
     const std::string text =
         (error.cure.empty() ? error.message : error.message + "; " + error.cure).substr(0, max_reason_bytes);
-    if (!is_machines_fault(error)) return end(task, {.hold = store::Reason{text, code}});
+    if (!is_machines_fault(error))
+        return end(task,
+                   {.hold = store::Reason{text, error.code == unfit_here ? HoldCode::cannot_start : code}});
     end(task, {.reason = text, .machine_fault = true});
 }
 
@@ -314,16 +336,18 @@ void Worker::on_new_epoch() {
 void Worker::leave() {
     leaving_ = true;
     for (const auto& [id, task] : tasks_) {
-        if (!task->exit && !task->ending && !task->over) give_back(task, "was stopped");
+        if (!task->exit && !task->in_epilog && !task->ending && !task->over) give_back(task, "was stopped");
     }
 }
 
 bool Worker::settled() const {
-    return std::ranges::all_of(
-        tasks_, [](const auto& entry) { return entry.second->over && !entry.second->logs_wanted; });
+    return scripts_.idle() && std::ranges::all_of(tasks_, [](const auto& entry) {
+               return entry.second->over && !entry.second->logs_wanted;
+           });
 }
 
 void Worker::tick() {
+    if (!std::exchange(epilogs_settled_, true)) settle_epilogs();
     for (const TaskPtr& task : queued_) {
         const bool overdue = task->assignment.ahead && context_.now() - task->queued_at > longest_wait_ahead;
         if (task->stage == Stage::queued && overdue) give_back(task, "had no room for it");

@@ -3,6 +3,9 @@
 #include <deque>
 
 #include "job/fencing.hpp"
+#include "node/gpus/cards.hpp"
+#include "node/health/job_scripts.hpp"
+#include "node/images/unpacker.hpp"
 #include "node/transfer/keeper.hpp"
 #include "node/worker/sandboxes.hpp"
 
@@ -11,10 +14,13 @@ namespace grid::node {
 // Takes this machine's attempts from their assignment to a result that has its copies.
 class Worker {
 public:
-    Worker(Context& context, BlobCache& cache, Transfer& transfer, Keeper& keeper);
+    Worker(Context& context, BlobCache& cache, Transfer& transfer, Keeper& keeper, Health& health);
 
     void set_capacity(const job::Resources& capacity) { capacity_ = capacity; }
     void on_launcher(const launcher::Event& event);
+    void on_gpus(GpuSurvey survey);
+    // By their UUIDs.
+    std::set<std::string> cards_in_use() const;
     void renew_now() { next_renewal_ = Millis::min(); }
     // The new log may order again what the old one had done with.
     void on_new_epoch();
@@ -27,7 +33,7 @@ public:
     bool settled() const;
 
 private:
-    enum class Stage : std::uint8_t { fetching, preparing, queued, running, collecting, ended };
+    enum class Stage : std::uint8_t { fetching, preparing, queued, in_prolog, running, collecting, ended };
     struct Fence {
         Millis ordered_at{};               // when the assignment last came
         Millis run_until = Millis::min();  // by the latest Confirmation
@@ -35,7 +41,7 @@ private:
     struct Task {
         Assignment assignment;
         Stage stage = Stage::fetching;
-        std::shared_ptr<const Setup> setup;
+        std::shared_ptr<Setup> setup;
         Millis queued_at{};
         bool started = false;
         bool adopted = false;  // from an earlier run of the node
@@ -47,7 +53,10 @@ private:
         std::optional<Gauge> gauge;
         bool logs_wanted = false;  // it is over, and the log has neither an outcome nor its logs
         bool trimmed = false;
-        int chores = 0;  // under way in its folder
+        int chores = 0;         // under way in its folder
+        bool admitted = false;  // it has its room, and has not been launched
+        bool in_epilog = false;
+        CardMeter meter;
 
         bool may_have_logs() const { return started || adopted; }
         bool has_processes() const { return !exit && (stage == Stage::running || adopted); }
@@ -69,11 +78,12 @@ private:
 
     void on_orders(Orders orders);
     void accept(Assignment assignment);
+    Site site_for(const Assignment& assignment) const;
     void fetch(const TaskPtr& task);
-    void on_fetched(const TaskPtr& task, std::shared_ptr<const Setup> setup);
+    void fetch_image(const TaskPtr& task, const std::shared_ptr<Setup>& setup, const ManifestPtr& sent);
+    void on_fetched(const TaskPtr& task, std::shared_ptr<Setup> setup);
     void on_fetch_failure(const TaskPtr& task, const Error& error);
     void prepare(const TaskPtr& task);
-    void start_what_fits();
     void on_exit(const TaskPtr& task);
     void collect(const TaskPtr& task);
     void on_full_disk(const TaskPtr& task, const std::optional<Error>& collecting);
@@ -82,6 +92,17 @@ private:
     void give_back(const TaskPtr& task, std::string reason);
 
     std::string own_name() const { return context_.view.roster().name_of(context_.self); }
+
+    // In starting.cpp.
+    void start_what_fits();
+    bool may_start(const Task& task) const;
+    bool has_room(const Task& task) const;
+    bool turn_away(const TaskPtr& task);
+    void admit(const TaskPtr& task);
+    void after_prolog(const TaskPtr& task, JobScripts::Passage passage);
+    void launch(const TaskPtr& task);
+    void withdraw(const TaskPtr& task);
+    void settle_epilogs();
 
     // In aftermath.cpp.
     void drop(store::AttemptId id, bool logs_wanted);
@@ -105,6 +126,10 @@ private:
     BlobCache& cache_;
     Transfer& transfer_;
     Keeper& keeper_;
+    Health& health_;
+    JobScripts scripts_;
+    Unpacker unpacker_;
+    GpuSurvey gpus_;
     job::Resources capacity_, used_;
     std::map<store::AttemptId, TaskPtr> tasks_;
     std::deque<TaskPtr> queued_;
@@ -116,6 +141,7 @@ private:
     Millis next_renewal_ = Millis::min();
     std::deque<Millis> renewed_at_;  // of the latest renewals that listed fenced attempts
     bool leaving_ = false;
+    bool epilogs_settled_ = false;
 };
 
 }  // namespace grid::node

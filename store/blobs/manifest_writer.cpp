@@ -2,6 +2,7 @@
 
 #include "base/codec.hpp"
 #include "base/text.hpp"
+#include "job/paths.hpp"
 
 namespace grid::store {
 namespace {
@@ -41,6 +42,18 @@ void ManifestWriter::end_file() {
         file.blob = end_blob();
     }
     add(std::move(file));
+}
+
+NewFiles ManifestWriter::take(std::string_view path) {
+    NewFiles taken;
+    std::erase_if(result_.set.manifest.files, [&](const File& file) {
+        if (!job::is_within(file.path, path)) return false;
+        taken.bytes += taken.set.manifest.files.emplace_back(file).size();
+        return true;
+    });
+    result_.bytes -= taken.bytes;
+    taken.blobs = result_.blobs;
+    return taken;
 }
 
 NewFiles ManifestWriter::finish() {

@@ -166,6 +166,19 @@ void PoolWriter::apply(const Expel& command) {
     save_roster(std::move(roster));
 }
 
+void PoolWriter::apply(const Drain& command) {
+    Roster roster = read_roster(table_);
+    const auto found = roster.members.find(command.node);
+    if (found == roster.members.end()) return;
+    Member& member = found->second;
+    add_reasons(member.drained_for, command.reasons);
+    if (command.reasons.empty()) {
+        member.drained_for.clear();
+        ++member.resumes;
+    }
+    save_roster(std::move(roster));
+}
+
 void PoolWriter::set_roles(const std::map<NodeId, Role>& roles) {
     Roster roster = read_roster(table_);
     if (roster.members.empty()) return;  // the founder's own vote comes before the roster

@@ -62,6 +62,13 @@ struct Expel {
     GRID_FIELDS(node, revoke)
 };
 
+// Takes a member out of service for these reasons too, or puts it back if there are none.
+struct Drain {
+    NodeId node = no_node;
+    std::string reasons;
+    GRID_FIELDS(node, reasons)
+};
+
 Hash hash_of_secret(std::string_view secret);
 
 Roster read_roster(const Table& table);
@@ -93,6 +100,7 @@ public:
     void apply(const Configure& command);
     void apply(const RaiseFormat& command);
     void apply(const Expel& command);
+    void apply(const Drain& command);
     void set_roles(const std::map<NodeId, Role>& roles);
     void open_account(const std::string& name);
 

@@ -11,6 +11,7 @@ namespace {
 // Enough for every machine of a large lab to be wiped twice.
 constexpr std::size_t max_departed = 256;
 constexpr std::size_t max_name_bytes = 63;
+constexpr std::size_t max_drain_reasons = 12, max_drain_reason_bytes = 400;
 
 }  // namespace
 
@@ -43,6 +44,14 @@ void Roster::require_format(std::uint32_t level, std::string_view feature) const
     throw Error{
         fmt::format("{} needs format {}, and the pool still writes format {}", feature, level, format),
         "upgrade grid on every node; `grid status` shows their versions"};
+}
+
+void add_reasons(std::vector<std::string>& reasons, std::string_view text) {
+    for (const std::string& piece : split_list(text, ";")) {
+        std::string reason = printable(piece).substr(0, max_drain_reason_bytes);
+        if (std::ranges::count(reasons, reason) == 0 && reasons.size() < max_drain_reasons)
+            reasons.push_back(std::move(reason));
+    }
 }
 
 void check_node_name(const std::string& name) {

@@ -14,7 +14,7 @@ namespace grid::store {
 using Settings = std::map<std::string, std::string>;
 
 // The newest format, of all that a node stores or sends to a peer, that this release reads and writes.
-inline constexpr std::uint32_t format_level = 3;
+inline constexpr std::uint32_t format_level = 4;
 
 // Each recovery or restore begins one, and its log owes nothing to the last one's. The greater prevails.
 struct Epoch {
@@ -31,7 +31,10 @@ struct Member {
     gossip::Contact contact;
     Role role = Role::member;
     std::optional<Hash> invitation;  // that admitted it, if that is known
-    GRID_FIELDS(name, contact, role, invitation)
+    // Format 4.
+    std::vector<std::string> drained_for;  // the reasons that an administrator gave
+    std::uint32_t resumes = 0;             // how often one has put it back into service
+    GRID_FIELDS(name, contact, role, invitation, drained_for, resumes)
 };
 
 // An upgraded pool has none until it is given one, so that no limit appears under its users.
@@ -58,8 +61,13 @@ struct PoolSettings {
     Millis half_life = 24h;                       // of past use
     bool memory_doubling = true;
     std::string notify, notify_user;  // a shell command, and the administrator who set it
+    // Format 4.
+    std::vector<std::string> shared_folders;
+    bool shared_accounts = false;
+    std::vector<std::string> insecure_registries;
+    Millis gpu_idle = 10min;  // longer than a job takes to load its data
     GRID_FIELDS(lease, admins, submitters, quota, history, allowances, half_life, memory_doubling, notify,
-                notify_user)
+                notify_user, shared_folders, shared_accounts, insecure_registries, gpu_idle)
 
     // Each field from the most particular setting that has it. A person is bound by the account's as well.
     Allowance allowance_of(const std::string& account) const;
@@ -100,5 +108,11 @@ struct Roster {
 
 // Throws Error.
 void check_node_name(const std::string& name);
+
+// A list of folders that jobs may be given, as people type it. Throws Error.
+std::vector<std::string> parse_folders(std::string_view setting, std::string_view typed);
+
+// Adds those of the `;`-separated reasons that are new, as far as there is room in a gossip message.
+void add_reasons(std::vector<std::string>& reasons, std::string_view text);
 
 }  // namespace grid::store

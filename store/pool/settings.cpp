@@ -7,6 +7,7 @@
 #include "base/edit_distance.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "job/paths.hpp"
 #include "store/pool/roster.hpp"
 
 namespace grid::store {
@@ -16,6 +17,7 @@ namespace {
 constexpr Millis shortest_lease = 1s;
 // Every node keeps the settings, and they travel in one message.
 constexpr std::size_t max_allowances = 1000, max_who_bytes = 200, max_notify_bytes = 4 * kib;
+constexpr std::size_t max_list_bytes = 4 * kib;
 constexpr double least_weight = 0.001, greatest_weight = 1'000'000;
 
 struct Known {
@@ -23,9 +25,11 @@ struct Known {
     std::uint32_t format;
     bool is_allowance = false;
 };
-constexpr std::array<Known, 12> known{{{"admins", 1},
+constexpr std::array<Known, 16> known{{{"admins", 1},
+                                       {"gpu_idle", 4},
                                        {"half_life", 3},
                                        {"history", 2},
+                                       {"insecure_registries", 4},
                                        {"lease", 1},
                                        {"max_cpus", 3, true},
                                        {"max_gpus", 3, true},
@@ -33,6 +37,8 @@ constexpr std::array<Known, 12> known{{{"admins", 1},
                                        {"memory_doubling", 3},
                                        {"notify", 3},
                                        {"quota", 2},
+                                       {"shared_accounts", 4},
+                                       {"shared_folders", 4},
                                        {"submitters", 1},
                                        {"weight", 3, true}}};
 
@@ -138,7 +144,43 @@ Allowance first_of(const std::map<std::string, Allowance>& all, std::initializer
     return found;
 }
 
+std::vector<std::string> list_from(std::string_view setting, std::string_view value) {
+    if (value.size() <= max_list_bytes) return split_list(is_none(value) ? "" : value, ",\n");
+    throw Error{fmt::format("{} is longer than {}", setting, format_size(max_list_bytes)), "list fewer",
+                "too_large"};
+}
+
+std::vector<std::string> registries_from(const std::string& value) {
+    std::vector<std::string> registries = list_from("insecure_registries", lower(value));
+    for (const std::string& registry : registries) {
+        if (registry.find_first_of("/ ") != std::string::npos)
+            throw Error{in_quotes(registry) + " is not a registry",
+                        "write HOST or HOST:PORT, with commas between"};
+    }
+    return registries;
+}
+
 }  // namespace
+
+std::vector<std::string> parse_folders(std::string_view setting, std::string_view typed) {
+    // The sandbox has its own.
+    constexpr std::array reserved{"/proc", "/sys", "/dev", "/etc", "/run/grid"};
+    std::vector<std::string> folders = list_from(setting, typed);
+    for (std::string& folder : folders) {
+        folder = folder.starts_with('/') ? job::normal_path(folder) : folder;
+        const auto overlaps = [&](const char* own) {
+            return job::is_within(own, folder) ||
+                   (job::is_within(folder, own) && !folder.starts_with("/dev/shm/"));
+        };
+        if (!folder.starts_with('/') || printable(folder) != folder ||
+            std::ranges::any_of(reserved, overlaps)) {
+            throw Error{
+                fmt::format("{} cannot be among {}", in_quotes(folder), setting),
+                "give whole paths with commas between, apart from /, /dev, /etc, /proc, /run and /sys"};
+        }
+    }
+    return folders;
+}
 
 Allowance PoolSettings::allowance_of(const std::string& account) const {
     return allowances.empty() ? Allowance{} : first_of(allowances, {account, ""});
@@ -169,6 +211,14 @@ void PoolSettings::set(const std::string& name, const std::string& value) {
         half_life = second_or_more(name, value, "1d");
     } else if (name == "memory_doubling") {
         memory_doubling = switch_from(value);
+    } else if (name == "shared_folders") {
+        shared_folders = parse_folders(name, value);
+    } else if (name == "shared_accounts") {
+        shared_accounts = switch_from(value);
+    } else if (name == "insecure_registries") {
+        insecure_registries = registries_from(value);
+    } else if (name == "gpu_idle") {
+        gpu_idle = second_or_more(name, value, "10m");
     } else {
         if (value.size() > max_notify_bytes || value.find('\0') != std::string::npos) {
             throw Error{
@@ -188,6 +238,10 @@ Settings PoolSettings::shown() const {
                  {"half_life", format_duration(half_life)},
                  {"memory_doubling", memory_doubling ? "true" : "false"},
                  {"notify", notify},
+                 {"shared_folders", join(shared_folders, ",")},
+                 {"shared_accounts", shared_accounts ? "true" : "false"},
+                 {"insecure_registries", join(insecure_registries, ",")},
+                 {"gpu_idle", format_duration(gpu_idle)},
                  {"weight", "1"},
                  {"max_cpus", "none"},
                  {"max_gpus", "none"},

@@ -10,6 +10,7 @@ enum class StateKey : char {
     counter = 'C',     // Counter
     expelled = 'X',    // node
     usage = 'U',       // owner
+    image = 'M',       // serial
 
     request_key = 'k',   // owner, key
     reservation = 'v',   // batch
@@ -45,6 +46,7 @@ enum class Counter {
     epoch_began,  // when
     epoch_batch,  // the last batch number that an earlier epoch may have given out
     format,       // the roster's, from format 3 on; cheaper to read
+    image,
 };
 
 }  // namespace grid::store

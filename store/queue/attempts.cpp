@@ -1,6 +1,7 @@
 // What becomes of attempts, and of their results.
 
 #include "store/pool/counter.hpp"
+#include "store/queue/images.hpp"
 #include "store/queue/queue_writer.hpp"
 
 namespace grid::store {
@@ -164,6 +165,11 @@ std::uint64_t QueueWriter::apply(const AddHolder& command) {
     const auto add = [&](FileSet& files) {
         if (std::ranges::count(files.holders, command.holder) == 0) files.holders.push_back(command.holder);
     };
+    if (auto image = is_image(command.pin) ? pinned_image(table_, command.pin) : std::nullopt) {
+        add(image->files);
+        save_image(table_, *image);
+        return 1;
+    }
     const BatchId id = command.pin.job.batch;
     if (!queue_.batch(id)) return 0;
     if (command.pin.number == 0) {

@@ -14,6 +14,10 @@ Applied apply_entry(Table& state, std::uint64_t index, const Entry& entry) {
         if constexpr (std::is_same_v<T, Forget>) {
             expire_use(state, entry.time);
             return queue.wrote(command.batch) ? 0 : forget_some(state, command.batch);
+        } else if constexpr (std::is_same_v<T, KnowImage>) {
+            return know_image(state, command.image, entry.time);
+        } else if constexpr (std::is_same_v<T, ForgetImage>) {
+            return forget_images(state, command);
         } else if constexpr (requires { queue.apply(command); }) {
             return queue.apply(command);
         } else {

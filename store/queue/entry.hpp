@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "store/pool/pool.hpp"
 #include "store/queue/commands.hpp"
+#include "store/queue/images.hpp"
 
 namespace grid::store {
 
@@ -15,7 +16,9 @@ using Command = std::variant<Found, Invitation, Join, Move, Configure, Reserve, 
                              // Format 2.
                              RaiseFormat, Expel, Reclaim, Abandon, Collect, Forget,
                              // Format 3.
-                             Enforce, Amend, Retry, KeepLogs>;
+                             Enforce, Amend, Retry, KeepLogs,
+                             // Format 4.
+                             Drain, KnowImage, ForgetImage>;
 
 struct Entry {
     Millis time{};

@@ -40,7 +40,15 @@ struct Placement {
     std::uint32_t rank = 0;
     NodeId node = no_node;
     job::Resources resources;
-    GRID_FIELDS(rank, node, resources)
+    std::vector<std::string> cards;  // format 4: the UUIDs of its GPUs, if the machine has found any
+    GRID_FIELDS(rank, node, resources, cards)
+};
+
+// Of all an attempt's cards together.
+struct GpuUse {
+    double busy = 0;  // how many of them, on average
+    std::uint64_t peak_memory_mb = 0;
+    GRID_FIELDS(busy, peak_memory_mb)
 };
 
 // The one for which a job was killed.
@@ -60,8 +68,9 @@ struct Outcome {
     std::uint64_t peak_disk_kb = 0;  // 0 unless it was measured
     std::string last_words;          // the end of its stderr, if it failed
     std::int32_t success_code = 0;   // HTCondor's success_exit_code
+    std::optional<GpuUse> gpu;       // format 4
     GRID_FIELDS(exit_code, signal, wall, user_cpu, system_cpu, peak_memory_kb, files, note, bytes, limit,
-                peak_disk_kb, last_words, success_code)
+                peak_disk_kb, last_words, success_code, gpu)
 
     bool succeeded() const { return exit_code == success_code && signal == 0 && limit == Limit::none; }
 };
@@ -115,6 +124,7 @@ enum class HoldCode : std::uint8_t {
     output = 12,
     input = 13,
     submitted = 15,
+    prolog = 19,  // format 4
     dependency = 26,
     out_of_resources = 34,
     time = 47

@@ -1,6 +1,7 @@
 #include "store/queue/queue.hpp"
 
 #include "store/pool/counter.hpp"
+#include "store/queue/images.hpp"
 #include "store/queue/use.hpp"
 
 namespace grid::store {
@@ -212,6 +213,9 @@ std::optional<PinId> Queue::find_pin(const std::function<bool(const std::vector<
     const auto look = [&](PinId pin, const FileSet& set) {
         if (wanted(set.holders)) found = pin;
     };
+    for (const Image& image : read_images(table_)) {
+        if (image.imported) look(image_pin(image.serial), image.files);
+    }
     const BatchId last = last_batch_number();
     const BatchId from =
         last - counted(table_, Counter::epoch_batch) > batches_looked_at ? last - batches_looked_at : 0;
@@ -235,6 +239,7 @@ std::optional<PinId> Queue::find_pin(const std::function<bool(const std::vector<
 }
 
 FileSet Queue::pinned(PinId pin) const {
+    if (is_image(pin)) return pinned_image(table_, pin).value_or(Image{}).files;
     if (pin.number == 0) return inputs(pin.job.batch);
     const auto found = attempt(pin);
     if (!found) return {};
@@ -242,6 +247,7 @@ FileSet Queue::pinned(PinId pin) const {
 }
 
 Verdict Queue::verdict(PinId pin, Millis now) const {
+    if (is_image(pin)) return image_is_needed(table_, pin) ? Verdict::keep : Verdict::release;
     const BatchId id = pin.job.batch;
     const auto record = batch(id);
     if (!record) {

@@ -25,7 +25,8 @@ public:
     using Words = std::vector<std::string>;
 
     TempFolder home, node_folder;
-    std::optional<FakeNode> node{node_folder.path()};
+    std::optional<FakeNode> node{std::in_place, node_folder.path(),
+                                 [](FakeNode& fake) { fake.answer<api::Config>({}); }};
 
     void write(const std::string& name, const std::string& text) const {
         std::filesystem::create_directories(std::filesystem::path(home / name).parent_path());

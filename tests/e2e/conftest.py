@@ -13,8 +13,9 @@ import pytest
 
 pytest.register_assert_rewrite("pool", "processes", "experiment", "api")
 
+from images import Registry  # noqa: E402
 from network import Network  # noqa: E402
-from pool import Pool  # noqa: E402
+from pool import ALICE, Pool  # noqa: E402
 from processes import PATIENCE_S, eventually  # noqa: E402
 
 LAB = {
@@ -114,3 +115,27 @@ def lab(shared_lab):
 def sh(lab):
     """A shell in an empty folder, on a node of the lab that did not found it."""
     return lab["desk2"].shell()
+
+
+@pytest.fixture(scope="session")
+def users_pool(binary):
+    with closing(Pool(binary, isolated=False, uid=ALICE if os.geteuid() == 0 else None)) as pool:
+        for name in ("one", "two", "three"):
+            pool.add(name, "--set cpus=2 --set memory=8G --set disk=10G")
+        pool.settle()
+        yield pool
+
+
+@pytest.fixture(params=[pytest.param("root", marks=pytest.mark.root), "ordinary user"])
+def either(request):
+    """A shell on a pool that root runs, then on one that an ordinary user runs."""
+    pool = request.getfixturevalue("lab" if request.param == "root" else "users_pool")
+    yield pool.nodes[1].shell()
+    if request.param != "root":
+        pool.print_logs()
+
+
+@pytest.fixture
+def new_registry():
+    with ExitStack() as stack:
+        yield lambda *place, **options: stack.enter_context(closing(Registry(*place, **options)))

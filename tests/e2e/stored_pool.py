@@ -19,6 +19,7 @@ from contextlib import closing
 from pathlib import Path
 
 import api
+from images import Image, entry, layer
 from pool import ALICE, Pool, Shell
 from processes import eventually
 
@@ -27,6 +28,8 @@ NODES = {"ash": "north", "birch": "south", "cedar": "west"}
 HOME = "birch"
 SETTINGS = {"lease": "45s", "admins": "carol,dave"}
 SETTINGS_OF_FORMAT_3 = {"max_gpus": "1", "weight.lab/ada": "2.5", "half_life": "3d", "notify": "true"}
+SETTINGS_OF_FORMAT_4 = {"shared_folders": "/srv", "insecure_registries": "hub:5000", "gpu_idle": "3m"}
+DRAINED = "cedar"
 # Too long to ride in the log, so it makes blobs.
 DATA = random.Random(1).randbytes(3000).hex()
 API_REQUEST = {"key": "stored", "command": ["/bin/cat", "data", "data"], "files": {"data": DATA.encode()}}
@@ -79,6 +82,11 @@ def fill(pool):
         desk.grid(f"rm {stopped}")
         eventually(lambda: not any(any((node.folder / "state/attempts").iterdir()) for node in pool.nodes),
                    "the logs to be kept")
+    has_format_4 = admin.json("status").get("format", 1) >= 4
+    if has_format_4:
+        for key, value in SETTINGS_OF_FORMAT_4.items():
+            admin.grid(f"config set {key} {value}")
+        admin.grid(f"image import {Image(pool.folder, [layer(entry('data', DATA.encode()))]).folder} moss")
     # A start moves the database's write-ahead log into a table file, so the archive has both.
     for node in pool.nodes:
         node.admin.grid("down")
@@ -92,6 +100,8 @@ def fill(pool):
     home.admin.grid("down")
     admin.grid(f"release {batches['undelivered']}")
     admin.finish(batches["undelivered"])
+    if has_format_4:
+        admin.grid(f"drain {DRAINED} --reason 'new fan'")
     return desk, batches
 
 

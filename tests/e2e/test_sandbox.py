@@ -3,13 +3,13 @@
 import json
 import os
 import uuid
-from contextlib import closing
 
 import pytest
 
 import experiment
 import processes
-from pool import ALICE, BOB, RUNNING, Pool, make_folder
+from images import Image, busybox_layer
+from pool import ALICE, BOB, RUNNING, make_folder
 from processes import eventually
 
 LOOK_AROUND = """
@@ -30,24 +30,6 @@ LOOK_AROUND = """
         "processes": sum(name.isdigit() for name in os.listdir("/proc")),
     }))
 """
-
-
-@pytest.fixture(scope="module")
-def users_pool(binary):
-    with closing(Pool(binary, isolated=False, uid=ALICE if os.geteuid() == 0 else None)) as pool:
-        for name in ("one", "two", "three"):
-            pool.add(name, "--set cpus=2 --set memory=8G --set disk=10G")
-        pool.settle()
-        yield pool
-
-
-@pytest.fixture(params=[pytest.param("root", marks=pytest.mark.root), "ordinary user"])
-def either(request):
-    """A shell on a pool that root runs, then on one that an ordinary user runs."""
-    pool = request.getfixturevalue("lab" if request.param == "root" else "users_pool")
-    yield pool.nodes[1].shell()
-    if request.param != "root":
-        pool.print_logs()
 
 
 def test_a_job_has_its_own_folder_account_and_namespaces(either):
@@ -74,10 +56,65 @@ def test_a_job_has_its_own_folder_account_and_namespaces(either):
     assert "GRID_DIR" not in seen["env"]
 
 
-def test_the_root_is_read_only(either):
+@pytest.fixture(params=["host", "image"])
+def root_of(request, either):
+    """The line of a submit file that gives a job the host's root, and then an image's."""
+    if request.param == "host":
+        return ""
+    return f"container_image = {Image(either.node.pool.folder, [busybox_layer()]).folder}"
+
+
+def test_a_job_cannot_write_outside_its_sandbox(either, root_of):
     open_to_all = make_folder(either.node.pool.folder, mode=0o777)
-    assert "Read-only file system" in either.grid(f"run -- touch {open_to_all}/file", status=1).stderr
-    assert os.listdir(open_to_all) == []
+    (open_to_all / "old").write_text("mine")
+    (open_to_all / "old").chmod(0o666)
+    either.finish(either.submit_script(f"""
+        for path in {open_to_all}/new {open_to_all}/old ../new /new /bin/new /etc/passwd /dev/new; do
+            if echo theirs > $path; then exit 1; fi
+        done 2> refusals
+        if /bin/busybox mount -o remount,rw /; then exit 2; fi""", root_of))
+    assert "Read-only file system" in either.read("refusals")
+    assert {path.name: path.read_text() for path in open_to_all.iterdir()} == {"old": "mine"}
+
+
+def test_a_job_cannot_read_a_neighbours_files_or_the_nodes_key(either, root_of):
+    node, gate = either.node, either.node.pool.gate()
+    neighbour = either.submit_script(f"echo hush | tee secret ~/secret /tmp/secret /dev/shm/secret; "
+                                     f"{gate.wait}", node.only_here)
+    eventually(lambda: either.grid(f"logs {neighbour}").stdout, "the neighbour to write")
+    (on_host,) = node.folder.glob(f"state/attempts/{neighbour}.*/job/secret")
+    key = node.folder / "state/node.key"
+    assert key.exists()
+    either.finish(either.submit_script(f"""
+        for root in "" /proc/[0-9]*/root /proc/[0-9]*/cwd/../../..; do
+            cat $root{on_host} $root{key} $root/run/grid/*/secret $root/tmp/secret $root/dev/shm/secret || :
+        done > loot""", node.only_here, root_of))
+    assert either.read("loot") == ""
+    gate.open()
+    either.finish(neighbour)
+
+
+def test_a_job_cannot_signal_other_processes(either, root_of):
+    node, gate = either.node, either.node.pool.gate()
+    neighbour = either.submit_script(gate.wait, node.only_here)
+    either.await_status(neighbour, RUNNING)
+    targets = [node.pid, *processes.mentioning("/run/grid/job/job.sh")]
+    assert len(targets) > 1
+    # Signal 0 only asks whether it could.
+    either.finish(either.submit_script(f"""
+        for pid in {" ".join(map(str, targets))} -1; do
+            if kill -0 $pid; then exit 1; fi
+        done""", node.only_here, root_of))
+    gate.open()
+    assert either.finish(neighbour)[0]["NumJobStarts"] == 1
+
+
+def test_a_job_in_an_image_does_not_outlive_its_end(either):
+    mark, image = uuid.uuid4().hex, Image(either.node.pool.folder, [busybox_layer()])
+    either.finish(either.submit_script(f"""
+        (busybox setsid sh -c 'trap "" TERM HUP; touch up; while sleep 1; do :; done' {mark} &)
+        until [ -e up ]; do sleep 0.05; done""", f"container_image = {image.folder}"))
+    assert processes.mentioning(mark) == []
 
 
 def test_tmp_is_private(either):

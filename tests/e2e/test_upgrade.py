@@ -40,6 +40,9 @@ def open_stored(pool, archive, days_later):
     for start in [node.admin.start("up") for node in pool.nodes]:
         assert start.wait() == 0, start.stderr.read()
     pool.environment = {}
+    if stored["format"] >= 4:
+        eventually(lambda: pool.status()[stored_pool.DRAINED]["reason"] == "new fan", "the drain to show")
+        pool.nodes[0].admin.grid(f"resume {stored_pool.DRAINED}")
     pool.settle()
     return desk, stored
 
@@ -77,6 +80,12 @@ def check_what_format_3_brought(desk, batches):
     assert [ad["RequestMemory"] for ad in check_results(desk, "edited", batches["edited"])] == [321, 321]
 
 
+def check_the_stored_image(desk):
+    """It holds only data, so the job brings its program."""
+    desk.write("busybox", Path("/bin/busybox").read_bytes(), 0o755)
+    assert desk.grid("run --image moss -- ./busybox cat /data").stdout == DATA
+
+
 def test_the_newest_format_has_a_stored_pool(newest):
     assert [path.name for path in ARCHIVES] == [f"format-{level + 1}.tar.xz" for level in range(newest[1])]
     assert [path.name for path in BACKUPS] == [f"format-{level}.backup" for level in range(2, newest[1] + 1)]
@@ -108,6 +117,8 @@ def test_a_stored_pool_opens_whole(pool, archive, newest):
     check_results(desk, "finished", batches["finished"])
     check_results(desk, "undelivered", batches["undelivered"])
     check_that_the_queue_goes_on(pool, desk, batches)
+    if stored["format"] >= 4:
+        check_the_stored_image(desk)
     if stored["format"] >= 3:
         check_what_format_3_brought(desk, batches)
     else:
@@ -173,7 +184,10 @@ def test_nodes_are_upgraded_one_at_a_time_under_running_jobs(pool, newest):
                 first.admin.refused(f"remove {node.name}", "upgrade")
                 first.admin.refused("config set quota 1G", "quota")
             for line in ("config set max_gpus 1", f"retry {straddling}", f"edit {straddling} --priority 1"):
-                first.admin.refused(line, "needs format 3", "upgrade")
+                if old_format < 3:
+                    first.admin.refused(line, "needs format 3", "upgrade")
+            for line in ("run --image tools -- true", f"drain {node.name} --reason x", "image"):
+                first.admin.refused(line, "needs format 4", "upgrade")
         traffic = pool.others(node)[-1].shell()
         batch = experiment.submit(traffic)
         node.binary.unlink()

@@ -62,8 +62,10 @@ TEST_CASE("ProcId varies, and the owner cannot be forged") {
 }
 
 TEST_CASE("what grid cannot do is refused or named, in any job of a batch") {
-    CHECK_THROWS_WITH(check_support(batch_with({{}, {{"ContainerImage", "\"lab/base\""}}})),
-                      Catch::Contains("container_image"));
+    CHECK_THROWS_WITH(check_support(batch_with({{}, {{"JobUniverse", "13"}}})),
+                      Catch::Contains("vm universe"));
+    CHECK_THROWS_WITH(check_support(batch_with({{}, {{"ContainerImage", "\"lab/base\""}}}), 3),
+                      Catch::Contains("container_image needs format 4"));
     CHECK(check_support({1, {{"StreamOut", "true"}, {"PeriodicHold", "true"}}}) ==
           std::vector<std::string>{"grid does not act on stream_output"});
     CHECK(check_support({1, {{"StreamOut", "false"}, {"JobUniverse", "5"}}}).empty());

@@ -98,6 +98,7 @@ private:
                                          std::function<void()> /*on_news*/) override {
         throw Error{"a pretend job has no inside", ""};
     }
+    node::ImageTools& image_tools() override { throw Error{"the simulator has no images", ""}; }
     void run_hook(const node::Hook& hook) override { log("notifies: " + hook.input); }
 
     void make_folder();

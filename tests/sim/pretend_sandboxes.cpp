@@ -21,7 +21,7 @@ std::map<std::string, std::optional<launcher::Exit>> PretendSandboxes::inherited
     return exits;
 }
 
-void PretendSandboxes::prepare(const node::Setup& setup) {
+void PretendSandboxes::prepare(node::Setup& setup) {
     const std::string& name = setup.launch.name;
     if (disk_.full && world_.chance(50)) throw Error{"the pretend disk is full", "", "system"};
     world_.require(setup.inputs.files.size() == Program::from(setup.launch.argv).inputs,

@@ -37,7 +37,8 @@ public:
     void extend(const std::string& name, Millis run_until) override;
     void kill(const std::string& name) override;
     void forget(const std::string& name) override;
-    void prepare(const node::Setup& setup) override;
+    bool can_surround() override { return true; }
+    void prepare(node::Setup& setup) override;
     node::Findings collect(const node::Setup& setup, store::ManifestWriter& result) override;
     node::Findings collect_logs(const std::string& name, store::ManifestWriter& result) override;
     void trim(const std::string& name) override;

@@ -9,6 +9,7 @@
 #include "job/dialects/htcondor/lines.hpp"
 #include "job/dialects/htcondor/values.hpp"
 #include "job/paths.hpp"
+#include "job/program.hpp"
 
 namespace grid::job::htcondor {
 namespace {
@@ -178,7 +179,10 @@ void set_program(Draft& job) {
         fail(job.statement(), "the job has no executable", "add executable = PROGRAM above this line");
     }
     const bool is_java = universe_of(job) == Universe::java;
-    if (!job.flag({"transfer_executable", "TransferExecutable"}, true)) {
+    const bool is_the_images =
+        executable->text.starts_with('/') && (find_image(job) || find_docker_image(job)) &&
+        (is_system_program(executable->text) || kind_of(executable->text) == FileKind::missing);
+    if (!job.flag({"transfer_executable", "TransferExecutable"}, !is_the_images)) {
         return on_the_worker(is_java ? "java" : executable->text);
     }
     // As in HTCondor, initialdir does not apply to the executable.

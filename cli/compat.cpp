@@ -1,0 +1,77 @@
+// grid compat.
+
+#include "cli/compat.hpp"
+
+#include <filesystem>
+
+#include "cli/json.hpp"
+#include "cli/site_commands.hpp"
+#include "cli/slurm/commands.hpp"
+
+namespace grid::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Links {
+    std::vector<std::string> linked, kept;  // the latter are other programs
+    GRID_FIELDS(linked, kept)
+};
+
+// One that an earlier install made may lead to where grid no longer is.
+bool is_stale_link(const fs::path& link) {
+    std::error_code no_link;
+    return fs::read_symlink(link, no_link).filename() == "grid" && !fs::exists(link, no_link);
+}
+
+Links install_links(const fs::path& folder) {
+    const fs::path program = fs::read_symlink("/proc/self/exe");
+    Links links;
+    std::error_code error;
+    fs::create_directories(folder, error);
+    for (const Alias& alias : aliases()) {
+        const fs::path link = folder / alias.name;
+        if (is_stale_link(link)) fs::remove(link, error);
+        fs::create_symlink(program, link, error);
+        if (error && error != std::errc::file_exists) {
+            throw Error(fmt::format("cannot make {}: {}", link.string(), error.message()),
+                        "use sudo, or name a folder that you may write to", "system");
+        }
+        (fs::equivalent(link, program, error) ? links.linked : links.kept).push_back(link);
+    }
+    return links;
+}
+
+}  // namespace
+
+std::span<const Alias> aliases() {
+    static constexpr std::array<Alias, 2> all{{{"scontrol", slurm::scontrol}, {"sinfo", slurm::sinfo}}};
+    return all;
+}
+
+void add_compat_command(Parser& parser) {
+    struct State {
+        std::string folder = "/usr/local/bin";
+        bool json = false;
+    };
+    Options family(parser, "compat", "Let grid answer to the commands of other schedulers",
+                   "grid compat install /usr/bin");
+    Command<State> install(family, "install", "Link sinfo and scontrol to grid; no other program is replaced",
+                           "grid compat install /usr/bin");
+    install.json(install.state.json);
+    install.text("DIR", "", "Where your scripts look for them; by default /usr/local/bin",
+                 install.state.folder);
+    install.on_run([](const State& state) {
+        if (state.folder.empty())
+            throw usage_error("the folder's name is empty", "leave it out, or name one");
+        const Links links = install_links(fs::absolute(state.folder));
+        if (state.json) print_json(links);
+        for (const std::string& link : state.json ? Words{} : links.linked)
+            print(printable(link) + " is grid\n");
+        if (links.kept.empty()) return 0;
+        throw Error(fmt::format("left as they are, being other programs: {}", join(links.kept, ", ")),
+                    "remove those first, or name another folder");
+    });
+}
+
+}  // namespace grid::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+// The other schedulers' commands that this program is, when it is called by their names.
+
+#include <span>
+
+#include "cli/options.hpp"
+
+namespace grid::cli {
+
+struct Alias {
+    std::string_view name;
+    int (*run)(const Words& words);  // returns the exit status, or throws Error
+};
+
+std::span<const Alias> aliases();
+
+}  // namespace grid::cli

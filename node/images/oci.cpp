@@ -1,0 +1,118 @@
+#include "node/images/oci.hpp"
+
+#include <sodium.h>
+#include <sys/utsname.h>
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+
+namespace grid::node {
+namespace {
+
+using Json = nlohmann::json;
+
+// Docker's own limit is 127.
+constexpr std::size_t max_layers = 256;
+constexpr int max_json_depth = 32;
+
+Error malformed(std::string_view what) {
+    return {fmt::format("the image is malformed: {}", printable(what.substr(0, 200))), "build it again"};
+}
+
+template <class Read>
+auto reading(const std::string& text, const Read& read) {
+    const auto not_too_deep = [](int depth, Json::parse_event_t, const Json&) {
+        if (depth > max_json_depth) throw malformed("its JSON is nested too deeply");
+        return true;
+    };
+    try {
+        return read(Json::parse(text, not_too_deep));
+    } catch (const Json::exception& failure) {
+        throw malformed(failure.what());
+    }
+}
+
+// A field that is missing is as good as null, and both are empty.
+const Json& field(const Json& object, const char* name) {
+    static const Json none;
+    return object.contains(name) ? object.at(name) : none;
+}
+
+std::vector<std::string> words_in(const Json& list) {
+    return list.is_null() ? std::vector<std::string>{} : list.get<std::vector<std::string>>();
+}
+
+std::string digest_in(const Json& descriptor) {
+    auto digest = descriptor.at("digest").get<std::string>();
+    if (!job::is_digest(digest)) throw malformed("it has the digest " + digest);
+    return digest;
+}
+
+std::string own_architecture() {
+    utsname kernel{};
+    uname(&kernel);
+    const std::string machine = kernel.machine;
+    return machine == "x86_64" ? "amd64" : machine == "aarch64" ? "arm64" : machine;
+}
+
+}  // namespace
+
+std::string digest_of_document(std::string_view text) {
+    Hash hash{};
+    crypto_hash_sha256(hash.data(), reinterpret_cast<const unsigned char*>(text.data()), text.size());
+    return "sha256:" + to_hex(bytes_of(hash));
+}
+
+std::optional<std::string> own_platforms_manifest(const std::string& document) {
+    return reading(document, [](const Json& json) -> std::optional<std::string> {
+        if (!json.contains("manifests")) return std::nullopt;
+        for (const Json& entry : json.at("manifests")) {
+            const Json& platform = field(entry, "platform");
+            if (platform.is_null() ||
+                (field(platform, "os") == "linux" && field(platform, "architecture") == own_architecture()))
+                return digest_in(entry);
+        }
+        throw Error{"the image has no build for linux/" + own_architecture(),
+                    "build it for that platform too"};
+    });
+}
+
+std::vector<std::string> layers_in(const std::string& manifest) {
+    return reading(manifest, [](const Json& json) {
+        std::vector<std::string> layers;
+        for (const Json& layer : field(json, "layers")) layers.push_back(digest_in(layer));
+        if (layers.size() <= max_layers) return layers;
+        throw Error{fmt::format("the image has more than {} layers", max_layers), "merge some", "too_large"};
+    });
+}
+
+LayoutFacts read_layout(const std::function<std::string(const std::string&)>& read) {
+    LayoutFacts facts;
+    const auto need = [&](std::string path) -> const std::string& {
+        return facts.paths.emplace_back(std::move(path));
+    };
+    need(fmt::format("{}/oci-layout", layout_folder));
+    facts.outline.digest = reading(read(need(fmt::format("{}/index.json", layout_folder))),
+                                   [](const Json& index) { return digest_in(index.at("manifests").at(0)); });
+    const std::string manifest = read(need(blob_path(facts.outline.digest)));
+    const std::string config =
+        reading(manifest, [](const Json& json) { return digest_in(json.at("config")); });
+    facts.recipe = reading(read(need(blob_path(config))), [](const Json& json) {
+        const Json& wishes = field(json, "config");
+        return Recipe{"", words_in(field(wishes, "Env")), words_in(field(wishes, "Entrypoint")),
+                      words_in(field(wishes, "Cmd"))};
+    });
+    facts.outline.layers = layers_in(manifest);
+    for (const std::string& layer : facts.outline.layers) need(blob_path(layer));
+    std::ranges::sort(facts.paths);
+    facts.paths.erase(std::ranges::unique(facts.paths).begin(), facts.paths.end());
+    return facts;
+}
+
+std::string auth_file(const std::string& registry, const std::string& credentials) {
+    Json auths = Json::object();
+    if (!credentials.empty()) auths[registry]["auth"] = credentials;
+    return Json{{"auths", auths}}.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace grid::node

@@ -1,0 +1,116 @@
+// Stands in for libnvidia-ml.so.1. The file that STAND_IN_CARDS names has a line for each card:
+//   UUID NAME MAJOR MINOR MEMORY_MB BUSY_PERCENT [PID MB]...
+// A card whose BUSY_PERCENT is "lost" has fallen off the bus.
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+#include <string>
+#include <vector>
+
+namespace {
+
+constexpr int success = 0, driver_not_loaded = 9, gpu_is_lost = 15;
+constexpr std::uint64_t mib = 1 << 20;
+
+struct Process {
+    unsigned pid;
+    std::uint64_t bytes;
+    unsigned gpu_instance, compute_instance;
+};
+
+struct Card {
+    std::string uuid, name, busy;
+    int major = 0, minor = 0;
+    std::uint64_t memory_mb = 0;
+    std::vector<Process> processes;
+};
+
+// As of the last count, so that one survey sees one state.
+thread_local std::vector<Card> cards;
+
+int copy_text(const std::string& text, char* to, unsigned size) {
+    std::snprintf(to, size, "%s", text.c_str());
+    return success;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming): NVML's names
+extern "C" {
+
+int nvmlInit_v2() { return std::getenv("STAND_IN_CARDS") != nullptr ? success : driver_not_loaded; }
+const char* nvmlErrorString(int status) {
+    return status == gpu_is_lost ? "GPU is lost" : "Driver Not Loaded";
+}
+int nvmlSystemGetDriverVersion(char* to, unsigned size) { return copy_text("580.1.02", to, size); }
+
+int nvmlSystemGetCudaDriverVersion(int* version) {
+    *version = 12080;
+    return success;
+}
+
+int nvmlDeviceGetCount_v2(unsigned* count) {
+    cards.clear();
+    const char* path = std::getenv("STAND_IN_CARDS");
+    std::ifstream file(path != nullptr ? path : "");
+    for (std::string line; std::getline(file, line);) {
+        std::istringstream words(line);
+        Card& card = cards.emplace_back();
+        words >> card.uuid >> card.name >> card.major >> card.minor >> card.memory_mb >> card.busy;
+        for (Process process{}; words >> process.pid >> process.bytes;) {
+            process.bytes *= mib;
+            card.processes.push_back(process);
+        }
+    }
+    *count = static_cast<unsigned>(cards.size());
+    return success;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** handle) {
+    *handle = &cards.at(index);
+    return cards.at(index).busy == "lost" ? gpu_is_lost : success;
+}
+
+int nvmlDeviceGetUUID(void* card, char* to, unsigned size) {
+    return copy_text(static_cast<Card*>(card)->uuid, to, size);
+}
+int nvmlDeviceGetName(void* card, char* to, unsigned size) {
+    return copy_text(static_cast<Card*>(card)->name, to, size);
+}
+
+int nvmlDeviceGetMinorNumber(void* card, unsigned* number) {
+    *number = static_cast<unsigned>(static_cast<Card*>(card) - cards.data());
+    return success;
+}
+
+int nvmlDeviceGetCudaComputeCapability(void* card, int* major, int* minor) {
+    *major = static_cast<Card*>(card)->major;
+    *minor = static_cast<Card*>(card)->minor;
+    return success;
+}
+
+int nvmlDeviceGetMemoryInfo(void* card, std::uint64_t* total_free_used) {
+    std::uint64_t used = 0;
+    for (const Process& process : static_cast<Card*>(card)->processes) used += process.bytes;
+    total_free_used[0] = static_cast<Card*>(card)->memory_mb * mib;
+    total_free_used[1] = total_free_used[0] - used;
+    total_free_used[2] = used;
+    return success;
+}
+
+int nvmlDeviceGetUtilizationRates(void* card, unsigned* gpu_and_memory) {
+    gpu_and_memory[0] = gpu_and_memory[1] = static_cast<unsigned>(std::stoul(static_cast<Card*>(card)->busy));
+    return success;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(void* card, unsigned* count, void* processes) {
+    *count = 0;
+    for (const Process& process : static_cast<Card*>(card)->processes)
+        static_cast<Process*>(processes)[(*count)++] = process;
+    return success;
+}
+}
+// NOLINTEND(readability-identifier-naming)
