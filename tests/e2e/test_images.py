@@ -62,7 +62,7 @@ def test_a_python_image_runs_on_three_nodes_and_each_layer_is_pulled_once(pool, 
                 requirements = Machine == "$(place)"
                 queue place in (node1, node2, node3)""")
         for submit in [sh.start("submit --wait job.sub") for sh in shells]:
-            assert (submit.communicate()[1], submit.returncode) == ("", 0)
+            assert (submit.communicate()[1], submit.returncode) == ("grid: 3 jobs succeeded\n", 0)
         return shells
 
     for sh in submit_everywhere(registry.push(first, "lab/python:latest", "--format=v2s2")):
