@@ -46,6 +46,19 @@ bool may_refuse_transfer(const job::Batch& batch) {
                                       : same_ignoring_case(mode->second, "\"NO\"");
 }
 
+// A transfer would send the file that the link names.
+bool links_outside(const classad::Ad& ad, const Folders& shared) {
+    const job::Inputs inputs = job::inputs_of(ad);
+    const auto is_shared = [&](const std::string& path) {
+        return std::ranges::any_of(shared, [&](const auto& folder) { return job::is_within(path, folder); });
+    };
+    return std::ranges::any_of(inputs.files, [&](const job::Input& input) {
+        std::error_code missing;
+        const std::string real = std::filesystem::canonical(input.source, missing);
+        return !missing && is_shared(input.source) && !is_shared(real) && !job::is_system_program(real);
+    });
+}
+
 struct Wishes {
     bool all_shared = true, any_needs_transfer = false, any_refuses_transfer = false;
 };
@@ -58,7 +71,7 @@ Wishes wishes_of(job::BatchReader& jobs, job::BatchId id, const Folders& shared)
             std::ranges::any_of(shared, [&](const auto& each) { return job::is_within(folder, each); });
         wishes.any_refuses_transfer |= same_ignoring_case(text_of(ad, "ShouldTransferFiles"), "NO");
         if (wishes.all_shared || wishes.any_refuses_transfer)
-            wishes.any_needs_transfer |= job::needs_transfer(ad);
+            wishes.any_needs_transfer |= job::needs_transfer(ad) || links_outside(ad, shared);
     });
     return wishes;
 }
@@ -85,8 +98,10 @@ api::Config::Reply local_settings(api::Client& client) {
         return call_through_restart(client, api::Config{.local = true});
     } catch (const api::NodeLost& lost) {
         if (lost.how != api::NodeLost::How::absent) throw;
-        return {.format = 0};
+    } catch (const Error& error) {
+        if (error.code == "busy") throw;
     }
+    return {.format = 0};
 }
 
 std::string choose_place(job::Batch& batch, job::BatchId id, const api::Config::Reply& pool) {

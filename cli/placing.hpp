@@ -6,7 +6,8 @@
 
 namespace grid::cli {
 
-// The pool's settings, as the node knows them. Empty if there is no node, which a later request will say.
+// The pool's settings, as the node knows them. Empty if there is none for this user, which a later request
+// will say.
 api::Config::Reply local_settings(api::Client& client);
 
 // Marks the batch. Returns how its jobs will find their files, in words that follow "batch 7", unless there

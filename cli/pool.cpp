@@ -21,6 +21,7 @@ std::string note_on(const api::NodeStatus& node) {
     std::vector<std::string> notes;
     if (node.desktop) notes.emplace_back("desktop");
     if (!node.reason.empty()) notes.push_back(node.reason);
+    if (node.state != "ready" && node.jobs > 0) notes.push_back("still has " + counted(node.jobs, "job"));
     if (!node.gpus.empty()) {
         const auto free = std::ranges::count_if(
             node.gpus, [](const auto& gpu) { return gpu.job.empty() && gpu.holder.empty(); });

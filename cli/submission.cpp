@@ -42,7 +42,9 @@ std::string current_folder() {
 
 Submission::Submission(job::Batch batch, std::string key, job::BatchId id, bool from_file,
                        const api::Config::Reply& pool)
-    : batch_(std::make_shared<job::Batch>(std::move(batch))), key_(std::move(key)) {
+    : batch_(std::make_shared<job::Batch>(std::move(batch))),
+      key_(std::move(key)),
+      pool_has_images_(pool.format >= 4) {
     const mode_t mask = umask(0);
     umask(mask);
     batch_->shared["SubmitUmask"] = std::to_string(mask);
@@ -50,12 +52,20 @@ Submission::Submission(job::Batch batch, std::string key, job::BatchId id, bool 
     place_ = choose_place(*batch_, id, pool);
     job::BatchReader jobs(batch_);
     images_ = job::images_of(jobs);
+    credentials_ = credentials_for(images_);
     files_ = check_files(jobs, id, [](const Error& error) { throw Error(error); });
     for (const std::string& warning : files_.warnings) warn(warning);
     for (const std::string& warning : unsent_files(jobs, id, from_file)) warn(warning);
 }
 
 void Submission::upload(api::Client& client) {
+    for (const job::ImageChoice& image : images_) {
+        if (!image.archive.empty() || !pool_has_images_) continue;
+        const ProgressBar erased_at_end;
+        if (ProgressBar::can_show()) show_status("getting the image " + image.name);
+        call_through_restart(client,
+                             api::AddImage{.name = image.name, .key = key_, .credentials = credentials_});
+    }
     if (files_.inputs.empty()) return;  // and nothing shows that there is a node
     through_restart([&] { return uploaded_ = again_if_forgotten([&] { return send_inputs(client); }); });
 }
@@ -73,10 +83,8 @@ std::uint64_t send_files(api::Client& client, const InputFiles& files, const std
 }
 
 api::Submit::Reply Submission::queue(api::Client& client) {
-    api::Submit request{.key = key_,
-                        .batch = std::move(*batch_),
-                        .uploaded = uploaded_,
-                        .credentials = credentials_for(images_)};
+    api::Submit request{
+        .key = key_, .batch = std::move(*batch_), .uploaded = uploaded_, .credentials = credentials_};
     bool again = false, unanswered = false;
     // The key makes it safe to send again, but a node that restarted has forgotten the inputs.
     const auto submit = [&] {
@@ -93,7 +101,7 @@ api::Submit::Reply Submission::queue(api::Client& client) {
         if (files_.inputs.bytes() >= slow_copy_bytes && ProgressBar::can_show())
             show_status("making a second copy of the inputs");
         if (!images_.empty() && ProgressBar::can_show())
-            show_status("getting the image " + images_.front().name);
+            show_status("storing the image " + images_.front().name);
         auto reply = through_restart([&] { return again_if_forgotten(submit); });
         for (const std::string& warning : reply.warnings) warn(warning);
         return reply;

@@ -27,6 +27,7 @@ public:
     // Empty, or how its jobs find their files, in words that follow "batch 7".
     const std::string& place() const { return place_; }
     void create_folders() const { files_.outputs.create(); }
+    // The slow part, with its images. An interruption leaves nothing queued.
     void upload(api::Client& client);
     // After upload(), and only once. Prints the node's warnings.
     api::Submit::Reply queue(api::Client& client);
@@ -37,6 +38,8 @@ private:
     std::shared_ptr<job::Batch> batch_;
     std::string key_;
     std::string place_;
+    bool pool_has_images_;
+    api::Credentials credentials_;
     std::vector<job::ImageChoice> images_;
     Preflight files_;
     std::uint64_t uploaded_ = 0;

@@ -47,14 +47,19 @@ ImageName ImageName::parse(std::string_view text) {
         if (!holds) throw Error{fmt::format("\"{}\" is not the name of an image", shown), cure};
     };
     require(text.size() <= max_image_name_bytes, "shorten it");
-    require(!looks_like_file(text), "if it is an archive, there is no such file; give its path alone");
+    require(!looks_like_file(text),
+            "if it is an archive, there is no such file, or it is given as docker_image instead of "
+            "container_image");
     if (text.starts_with("docker://")) text.remove_prefix(text.find("//") + 2);
     require(!is_url(text), "write HOST:PORT/NAME:TAG, with no scheme but docker://");
 
     ImageName name{std::string(default_registry), "", ":latest"};
     const std::string first = lower(text.substr(0, text.find('/')));
     if (first.size() < text.size() && (first.find_first_of(".:") != first.npos || first == "localhost")) {
-        require(is_made_of(first, small_letters, ".-_:[]"), "check the registry's host and port");
+        const auto port = first.ends_with(']') ? first.npos : first.rfind(':');
+        require(is_made_of(first, small_letters, ".-_:[]") &&
+                    (port == first.npos || is_made_of(first.substr(port + 1), "", "")),
+                "check the registry's host and port");
         if (first != "index.docker.io") name.registry = first;
         text.remove_prefix(first.size() + 1);
     }

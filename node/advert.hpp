@@ -32,11 +32,12 @@ struct Advert {
     std::uint64_t refills = 0;        // changes when it loses data, so that peers check what it should hold
     bool mending = false;             // some files that it holds lack a copy
     std::vector<std::string> faults;  // that its scripts and checks have found
-    std::uint32_t resumes = 0;        // its Member's, as it knows it; a later one voids `faults`
+    std::uint32_t resumes = 0;        // its Member's, as it knows it; a later one voids the first faults
+    std::uint32_t resumable = 0;      // so many
 
     std::vector<Card> cards;  // that it offers
     GRID_FIELDS(address, attributes, only_owner, problem, leaving, desktop, run, version, format, disk,
-                in_doubt, refills, mending, faults, resumes, cards)
+                in_doubt, refills, mending, faults, resumable, resumes, cards)
 };
 
 }  // namespace grid::node

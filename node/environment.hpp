@@ -34,7 +34,8 @@ enum class Threads : std::uint8_t {
     job_scripts,
     checks,
     registries,
-    images
+    pulls,
+    unpacking
 };
 
 // Everything outside a node's own logic. The daemon gives it a machine; the simulator pretends to.

@@ -123,6 +123,7 @@ void Node::publish() {
     advert.disk = context_.storage.state();
     if (advert.disk != DiskState::sound) advert.problem = context_.storage.reason();
     advert.faults = health_.reasons();
+    advert.resumable = static_cast<std::uint32_t>(health_.resumable().size());
     advert.resumes = health_.resumes();
     // An earlier release may be the coordinator.
     if (advert.problem.empty() && context_.view.roster().format < 4)

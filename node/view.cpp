@@ -186,8 +186,11 @@ std::string View::zone(NodeId node) const {
 std::vector<std::string> View::drained_for(NodeId node) const {
     const store::Member& member = roster_.members.at(node);
     std::vector<std::string> reasons = member.drained_for;
-    if (const Advert* known = advert(node); known != nullptr && known->resumes >= member.resumes)
-        store::add_reasons(reasons, join(known->faults, ";"));
+    const Advert* known = advert(node);
+    if (known == nullptr) return reasons;
+    for (std::size_t i = known->resumes < member.resumes ? known->resumable : 0; i < known->faults.size();
+         ++i)
+        store::add_reasons(reasons, known->faults[i]);
     return reasons;
 }
 
@@ -246,7 +249,9 @@ api::NodeStatus View::status_of(NodeId node) const {
     if (!known.problem.empty() && known.problem != join(reasons, "; ")) reasons.push_back(known.problem);
     if (!alive(node) || known.address.empty()) {
         status.state = liveness(node) == gossip::Liveness::down ? "down" : "suspect";
-        status.reason = left(node) ? "stopped" : "does not answer";
+        reasons = member.drained_for;
+        reasons.insert(reasons.begin(), left(node) ? "stopped" : "does not answer");
+        status.reason = join(reasons, "; ");
     } else if (known.leaving || !reasons.empty()) {
         status.state = "drained";
         status.reason = known.leaving ? "stopping" : join(reasons, "; ");

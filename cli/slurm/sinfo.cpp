@@ -54,6 +54,7 @@ Listing parse_listing(Words words) {
 // In short, and in full.
 std::pair<std::string, std::string> state_of(const api::NodeStatus& node) {
     if (node.state == "down" || node.state == "suspect") return {"down*", "down*"};
+    if (!reasons_of(node).empty() && node.jobs > 0) return {"drng", "draining"};
     if (!reasons_of(node).empty()) return {"drain", "drained"};
     if (node.state != "ready" || node.free_cpus == node.cpus) return {"idle", "idle"};
     if (node.free_cpus == 0) return {"alloc", "allocated"};

@@ -48,10 +48,11 @@ struct NodeStatus {
     std::string version;  // of grid; empty until it is heard from
     std::string zone;
     bool desktop = false;
+    std::uint64_t jobs = 0;  // that it has been given
     std::vector<GpuStatus> gpus;
     std::vector<std::string> notes;  // about its GPUs
     GRID_FIELDS(name, state, role, reason, address, cpus, free_cpus, memory_mb, free_memory_mb, attributes,
-                version, zone, desktop, gpus, notes)
+                version, zone, desktop, jobs, gpus, notes)
 };
 
 struct Status {

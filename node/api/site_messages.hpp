@@ -46,7 +46,8 @@ struct Images {
     };
 };
 
-// From an archive that was uploaded under `key`, or else from the registry in its name.
+// From an archive that was uploaded under `key`, or else from the registry in its name. Then a `key` keeps it
+// for a minute, for the submit that has that key.
 struct AddImage {
     static constexpr std::string_view op = "add_image";
     std::string name;

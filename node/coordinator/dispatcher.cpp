@@ -90,8 +90,10 @@ void Dispatcher::on_report(NodeId from, Report report) {
     for (const AttemptId id : report.started) note_start(from, id);
     for (Ending& ending : report.ended) note_ending(from, std::move(ending));
     for (Gauge& gauge : report.gauges) {
-        gauge.note = note_on(gauge, from);
-        if (Active* active = active_on(from, gauge.id)) active->gauge = gauge;
+        Active* active = active_on(from, gauge.id);
+        if (active == nullptr) continue;
+        gauge.note = note_on(gauge, active->placement);
+        active->gauge = std::move(gauge);
     }
     if (report.holding) renew(from, report);
 }

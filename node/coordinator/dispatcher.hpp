@@ -93,8 +93,8 @@ private:
     Assignment assignment_of(store::JobId job, const Active& active);
 
     // In machines.cpp.
-    std::string note_on(const Gauge& gauge, NodeId node);
-    void add_gpu_jobs(api::NodeStatus& status, const Worker& worker) const;
+    std::string note_on(const Gauge& gauge, const store::Placement& placement);
+    void add_jobs(api::NodeStatus& status, const Worker& worker) const;
 
     Context& context_;
     const store::Table& state_;

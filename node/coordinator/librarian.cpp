@@ -34,25 +34,32 @@ void Librarian::answer(NodeId /*from*/, const ListImages& request,
 }
 
 void Librarian::answer(NodeId /*from*/, const ClaimPull& request, const Then<ClaimPull::Reply>& then) {
-    pulls_.erase(request.ticket);
+    auto own = pulls_.extract(request.ticket);
     std::erase_if(pulls_, [&](const auto& pull) { return pull.second.until < context_.now(); });
-    const auto is_claimed = [&](const std::string& digest) {
-        return std::ranges::any_of(pulls_,
-                                   [&](const auto& pull) { return pull.second.digests.contains(digest); });
-    };
-    if (request.digests.empty() || std::ranges::any_of(request.digests, is_claimed))
-        return then(ClaimPull::Reply{});
-    pulls_[request.ticket] = {{request.digests.begin(), request.digests.end()},
-                              context_.now() + ClaimPull::lasts};
-    then(ClaimPull::Reply{true, request.renewal ? std::vector<store::Image>{} : sources_for(request)});
+    if (request.digests.empty()) return then(ClaimPull::Reply{});
+    std::set<std::string> missing(request.digests.begin(), request.digests.end());
+    ClaimPull::Reply reply{.granted = true};
+    if (request.renewal && own) {
+        missing = std::move(own.mapped().digests);
+    } else {
+        reply.sources = take_sources(request, missing);
+    }
+    for (const auto& pull : pulls_) {
+        const auto is_claimed = [&](const std::string& digest) {
+            return pull.second.digests.contains(digest);
+        };
+        if (std::ranges::any_of(missing, is_claimed)) return then(ClaimPull::Reply{});
+    }
+    pulls_[request.ticket] = {std::move(missing), context_.now() + ClaimPull::lasts};
+    then(std::move(reply));
 }
 
 // Whoever could read a manifest of a repository may have its layers, though another user pulled them.
-std::vector<store::Image> Librarian::sources_for(const ClaimPull& request) const {
+std::vector<store::Image> Librarian::take_sources(const ClaimPull& request,
+                                                  std::set<std::string>& missing) const {
     std::vector<store::Image> images = store::read_images(state_), sources;
     std::ranges::stable_partition(images,
                                   [&](const auto& image) { return image.digest == request.digests.front(); });
-    std::set<std::string> missing(request.digests.begin(), request.digests.end());
     for (store::Image& image : images) {
         const bool allowed =
             image.is_for(request.owner) ||

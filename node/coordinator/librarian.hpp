@@ -22,7 +22,8 @@ private:
         Millis until{};
     };
 
-    std::vector<store::Image> sources_for(const ClaimPull& request) const;
+    // Takes the layers that they have out of `missing`.
+    std::vector<store::Image> take_sources(const ClaimPull& request, std::set<std::string>& missing) const;
 
     Context& context_;
     const store::Table& state_;

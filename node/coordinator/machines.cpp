@@ -33,9 +33,9 @@ void Dispatcher::on_peer(NodeId node) {
     scheduler_.set_machine(std::move(machine));
 }
 
-std::string Dispatcher::note_on(const Gauge& gauge, NodeId node) {
+std::string Dispatcher::note_on(const Gauge& gauge, const store::Placement& placement) {
     if (gauge.gpu_idle_for < context_.view.roster().settings.gpu_idle ||
-        !scheduler_.gpu_is_wanted(node, context_.environment.wall()))
+        !scheduler_.gpu_is_wanted(placement, context_.environment.wall()))
         return "";
     return fmt::format("has left its GPU idle for {}, while other jobs wait for one",
                        format_duration(std::chrono::floor<std::chrono::seconds>(gauge.gpu_idle_for)));
@@ -49,7 +49,8 @@ std::string Dispatcher::idle_gpu(store::BatchId id) const {
     return "";
 }
 
-void Dispatcher::add_gpu_jobs(api::NodeStatus& status, const Worker& worker) const {
+void Dispatcher::add_jobs(api::NodeStatus& status, const Worker& worker) const {
+    status.jobs = worker.jobs.size();
     if (status.gpus.empty()) return;
     for (const store::JobId job : worker.jobs) {
         const Active& active = active_.at(job);
@@ -64,7 +65,7 @@ void Dispatcher::add_gpu_jobs(api::NodeStatus& status, const Worker& worker) con
 api::NodeStatus Dispatcher::status_of(NodeId node) const {
     api::NodeStatus status = context_.view.status_of(node);
     const auto known = workers_.find(node);
-    if (known != workers_.end()) add_gpu_jobs(status, known->second);
+    if (known != workers_.end()) add_jobs(status, known->second);
     if (status.state != "ready") return status;
     const auto benched = referee_.notice(node);
     if (benched)

@@ -110,7 +110,9 @@ job::Resources Shape::room_for(const Fit& fit) const {
         const CardSet useless = fit.slot->idle_cards() & ~fit.slot->free_among(fit.match.cards);
         return fit.match.needs + job::Resources{.gpus = static_cast<std::int64_t>(useless.count())};
     }
-    const std::int64_t idle_gpus = fit.slot->machine->total.gpus - fit.slot->used.gpus;
+    std::int64_t idle_gpus = fit.slot->machine->total.gpus - fit.slot->used.gpus;
+    const auto is_held = [](const Machine::Gpu& gpu) { return !gpu.card.holder.empty(); };
+    idle_gpus -= std::ranges::count_if(fit.slot->machine->cards, is_held);
     return spares_gpus && idle_gpus > 0 ? fit.match.needs + fit.slot->kept_for(idle_gpus) : fit.match.needs;
 }
 

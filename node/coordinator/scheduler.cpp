@@ -267,12 +267,18 @@ job::Resources Scheduler::used(NodeId node) const {
     return slot == state_->slots.end() ? job::Resources{} : slot->second.used;
 }
 
-bool Scheduler::gpu_is_wanted(NodeId node, Millis wall) {
+bool Scheduler::gpu_is_wanted(const store::Placement& placement, Millis wall) {
+    const Slot& slot = slot_of(*state_, placement.node);
     for (const auto& known : state_->shapes) {
         const std::shared_ptr<Shape> shape = known.second.lock();
         if (!shape || shape->lanes == 0 || !shape->demand.wants_gpus) continue;
         state_->rematch(*shape, wall);
-        if (shape->fit_on(slot_of(*state_, node)) != nullptr) return true;
+        const Fit* fit = shape->fit_on(slot);
+        for (std::size_t i = 0; fit != nullptr && i < slot.machine->cards.size(); ++i) {
+            if (fit->match.cards[i] &&
+                std::ranges::count(placement.cards, slot.machine->cards[i].card.uuid) > 0)
+                return true;
+        }
     }
     return false;
 }

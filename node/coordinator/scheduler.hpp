@@ -90,8 +90,8 @@ public:
     void observe_run(job::BatchId id, Millis run_time, std::uint32_t runs = 1);
 
     job::Resources used(NodeId node) const;
-    // Whether some job that is in line could use a GPU of that machine.
-    bool gpu_is_wanted(NodeId node, Millis wall);
+    // Whether some job that is in line could use one of its cards.
+    bool gpu_is_wanted(const store::Placement& placement, Millis wall);
     // The least of the job's own limit, its person's and its account's.
     std::optional<Millis> time_limit(job::JobId job) const;
 

@@ -26,7 +26,10 @@ std::vector<Card> cards_in(const GpuSurvey& survey) {
 }  // namespace
 
 Checkups::Checkups(RealEnvironment& environment, std::function<void()> on_cards)
-    : environment_(environment), on_cards_(std::move(on_cards)) {
+    : environment_(environment),
+      on_cards_(std::move(on_cards)),
+      gpus_{Health::gpus_check},
+      files_{Health::files_check} {
     std::packaged_task survey(
         [launcher = environment.sandboxes().launcher_pid()] { return survey_gpus(launcher, {}); });
     std::future<GpuSurvey> first = survey.get_future();
@@ -43,7 +46,7 @@ std::vector<Card> Checkups::cards(const Settings& settings) const {
 job::Attributes Checkups::attributes(const Settings& settings) const {
     const std::vector<Card> offered = cards(settings);
     job::Attributes found = describe_cards(offered, survey_.driver_version, survey_.cuda_version);
-    if (!survey_.cards.empty() || !seen_.empty()) found["GPUs"] = std::to_string(offered.size());
+    if (survey_.has_library) found["GPUs"] = std::to_string(offered.size());
     // Submit files ask for either.
     if (!find_tool("umoci").empty()) found["HasContainer"] = found["HasDocker"] = "true";
     return found;
@@ -51,7 +54,10 @@ job::Attributes Checkups::attributes(const Settings& settings) const {
 
 void Checkups::start(Node& node) {
     node_ = &node;
-    resumes_ = node.health().resumes();
+    node.health().on_resume = [this] {
+        seen_.clear();
+        borne_ = survey_.trouble;
+    };
     take(survey_);
     tick();
 }
@@ -90,7 +96,6 @@ void Checkups::tick() {
 
 void Checkups::take(GpuSurvey survey) {
     Health& health = node_->health();
-    if (std::exchange(resumes_, health.resumes()) != health.resumes()) seen_.clear();
     std::set<std::string> lost = seen_;
     for (const CardReading& reading : survey.cards) {
         lost.erase(reading.card.uuid);
@@ -101,10 +106,15 @@ void Checkups::take(GpuSurvey survey) {
     for (const std::string& uuid : lost)
         findings.push_back(fmt::format("{} has failed: {}", short_id(uuid),
                                        survey.trouble.empty() ? "NVML no longer lists it" : survey.trouble));
+    // Many a desktop has the library and no card.
+    const bool has_cards = !survey.devices.empty() || !survey.driver_version.empty();
+    if (survey.trouble.empty()) borne_.clear();
+    if (findings.empty() && has_cards && survey.trouble != borne_)
+        findings.push_back("a GPU has failed: " + survey.trouble);
     health.report(gpus_.name, std::move(findings));
 
     gpus_ = {gpus_.name, std::nullopt,
-             seen_.empty() ? environment_.now() + survey_period_without_cards : Millis::min()};
+             !has_cards && seen_.empty() ? environment_.now() + survey_period_without_cards : Millis::min()};
     const bool changed = cards_in(survey) != cards_in(survey_);
     survey_ = std::move(survey);
     node_->worker().on_gpus(survey_);
@@ -116,7 +126,7 @@ void Checkups::check_files() {
     in_background(environment_, Threads::checks, check, [this](Result<std::vector<Error>> problems) {
         std::vector<std::string> findings;
         for (const Error& problem : problems ? *problems : std::vector{problems.error()})
-            findings.push_back(fmt::format("{} ({})", problem.message, problem.cure));
+            findings.push_back(finding_of(problem));
         files_ = {files_.name, std::nullopt, environment_.now() + files_period};
         node_->health().report(files_.name, std::move(findings));
         files_checked_ = true;

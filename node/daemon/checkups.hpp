@@ -41,8 +41,8 @@ private:
     Node* node_ = nullptr;
     GpuSurvey survey_;
     std::set<std::string> seen_;  // cards, since the machine was last resumed
-    std::uint32_t resumes_ = 0;
-    Check gpus_{"GPUs"}, files_{"scripts and writable folders"};
+    std::string borne_;           // the trouble that it had then
+    Check gpus_, files_;
     Millis next_trim_{};
     bool files_checked_ = false;
 };

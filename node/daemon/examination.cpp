@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <sys/stat.h>
 #include <filesystem>
 
 #include "node/api/folder.hpp"
@@ -84,16 +85,34 @@ void examine_disk(const std::string& folder, Diagnoses& found) {
             : Diagnosis{"disk", "failed", detail, fmt::format("leave {} free there", format_size(needed))});
 }
 
+Diagnosis examine_scripts(const char* setting, const std::string& pattern) {
+    const std::vector<std::string> scripts = find_scripts(setting, pattern);
+    if (scripts.empty())
+        return {setting, "limited", "nothing matches " + pattern, "add a script, or correct the setting"};
+    for (const std::string& script : scripts) {
+        for (fs::path path = fs::canonical(script); path.has_relative_path(); path = path.parent_path()) {
+            struct stat status {};
+            stat(path.c_str(), &status);
+            const mode_t open_to = status.st_mode & (status.st_gid == 0 ? S_IWOTH : S_IWOTH | S_IWGRP);
+            if ((status.st_uid != 0 && status.st_uid != geteuid()) ||
+                (open_to != 0 && (status.st_mode & S_ISVTX) == 0))
+                return {setting, "limited",
+                        fmt::format("other users can replace {}, through {}", script, path.string()),
+                        "keep it where only root may write"};
+        }
+    }
+    return {setting, "ok", pattern};
+}
+
 void examine_rules(const std::string& folder, Diagnoses& found) {
     const SiteRules rules = load_settings(folder + '/' + api::settings_file).site_rules(folder);
     const std::vector<Error> problems = check_site(rules);
     for (const Error& problem : problems)
         found.push_back({"settings", "failed", problem.message, problem.cure});
-    find_scripts("health_check", rules.health_check);
     for (const auto& [setting, path] : {std::pair{"prolog", rules.prolog},
                                         {"epilog", rules.epilog},
                                         {"health_check", rules.health_check}}) {
-        if (!path.empty() && problems.empty()) found.push_back({setting, "ok", path});
+        if (!path.empty() && problems.empty()) found.push_back(examine_scripts(setting, path));
     }
 }
 

@@ -66,7 +66,7 @@ private:
     RealImageTools image_tools_;
     Doors doors_;
     Helpers helpers_;
-    std::array<ThreadPool, 8> threads_;  // by Threads
+    std::array<ThreadPool, 9> threads_;  // by Threads
 };
 
 }  // namespace grid::node

@@ -70,7 +70,7 @@ std::string host_indexes(const GpuSurvey& survey, const std::vector<std::string>
 
 // Old libraries take only numbers in CUDA_VISIBLE_DEVICES, and CUDA numbers the cards that it can open.
 void equip(launcher::Launch& launch, const GpuSurvey& survey, const std::vector<std::string>& uuids) {
-    if (survey.cards.empty()) return;
+    if (survey.cards.empty() && survey.devices.empty()) return;
     std::set<std::string> hidden = survey.devices;
     std::vector<std::string> numbers, own, ids;
     std::size_t visible = 0;

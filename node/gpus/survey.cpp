@@ -124,6 +124,7 @@ GpuSurvey survey_gpus(pid_t launcher, const std::set<std::string>& in_use) {
             work();
         } catch (const Error& error) {
             survey.trouble = error.message;
+            survey.has_library = error.code != "not_found";
         } catch (const fs::filesystem_error& error) {
             survey.trouble = error.what();
         }
@@ -132,7 +133,7 @@ GpuSurvey survey_gpus(pid_t launcher, const std::set<std::string>& in_use) {
         const Nvml& nvml = Nvml::load();
         // Those of the driver that is loaded, which an upgrade cannot change before a reboot.
         static const std::vector<launcher::Mount> driver = driver_files(nvml.folder());
-        survey = {.devices = card_devices(),
+        survey = {.has_library = true,
                   .driver_version = nvml.driver_version(),
                   .cuda_version = nvml.cuda_version(),
                   .driver = driver};
@@ -143,6 +144,7 @@ GpuSurvey survey_gpus(pid_t launcher, const std::set<std::string>& in_use) {
             });
         }
     });
+    if (survey.has_library) noting_trouble([&] { survey.devices = card_devices(); });
     return survey;
 }
 

@@ -20,7 +20,8 @@ struct CardReading {
 struct GpuSurvey {
     std::vector<CardReading> cards;  // those that answer, in PCI order
     std::string trouble;             // why NVML, or some card, does not
-    std::set<std::string> devices;   // every /dev/nvidiaN that exists
+    bool has_library = false;
+    std::set<std::string> devices;  // every /dev/nvidiaN that exists
     std::string driver_version;
     int cuda_version = 0;                 // 13.0 is 13000
     std::vector<launcher::Mount> driver;  // what a container needs of it

@@ -42,8 +42,14 @@ Health::Health(Context& context)
 
       faults_(store::load<Faults>(context.database, store::key(LocalKey::faults)).value_or(Faults{})) {}
 
-std::vector<std::string> Health::reasons() const {
+std::vector<std::string> Health::resumable() const {
     std::vector<std::string> all = faults_.reasons;
+    if (findings_.contains(gpus_check)) store::add_reasons(all, join(findings_.at(gpus_check), ";"));
+    return all;
+}
+
+std::vector<std::string> Health::reasons() const {
+    std::vector<std::string> all = resumable();
     for (const auto& check : findings_) store::add_reasons(all, join(check.second, ";"));
     while (join(all, ";").size() > max_reasons_bytes) all.pop_back();
     return all;
@@ -69,7 +75,9 @@ void Health::hear(std::string_view script, std::string_view reasons) {
 
 void Health::resume() {
     faults_.reasons.clear();
-    findings_.clear();
+    findings_.erase(gpus_check);
+    if (next_check_ != Millis::max()) next_check_ = Millis::min();
+    if (on_resume) on_resume();
     changed();
 }
 
@@ -122,6 +130,8 @@ void Health::run(Script script, Variables variables, const Then<Done>& then) {
 // A script that has given its own reasons needs none of ours.
 void Health::conclude(Script script, const Result<Done>& result) {
     std::vector<std::string> reasons = std::move(heard_.extract(script).mapped());
+    if (!result && result.error().code == unfit_here && script != Script::health_check)
+        return report(files_check, {finding_of(result.error())});
     if (!result && reasons.empty()) {
         std::string reason = fmt::format("{} failed: {}", name_of(script), result.error().message);
         std::ranges::replace(reason, ';', ',');

@@ -14,13 +14,17 @@ public:
 
     explicit Health(Context& context);
 
-    std::function<void()> on_change;
+    // The names of the checks that need no script.
+    static constexpr const char *gpus_check = "GPUs", *files_check = "scripts and writable folders";
+
+    std::function<void()> on_change, on_resume;
 
     // Before the first tick.
     void set_rules(SiteRules rules) { rules_ = std::move(rules); }
     const SiteRules& rules() const { return rules_; }
-    // Faults, then findings.
+    // First those that a resume clears: the faults, and the findings about GPUs.
     std::vector<std::string> reasons() const;
+    std::vector<std::string> resumable() const;
     std::uint32_t resumes() const { return faults_.resumes; }
     // False until the administrator's check has run once.
     bool checked() const { return checked_ || rules_.health_check.empty(); }

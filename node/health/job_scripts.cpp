@@ -38,7 +38,8 @@ void JobScripts::prolog(const std::string& attempt,
         // The debt is stored first, so that no crash leaves a scratch folder behind.
         context_.storage.flush([this, finish, all = std::move(*given)](const Result<Done>& /*flushed*/) {
             health_.run(Health::Script::prolog, all, [finish](const Result<Done>& result) {
-                finish(result ? Passage::passed : Passage::failed);
+                const bool was_unfit = !result && result.error().code == unfit_here;
+                finish(result ? Passage::passed : was_unfit ? Passage::skipped : Passage::failed);
             });
         });
     });

@@ -10,6 +10,7 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "node/environment.hpp"
 #include "store/blobs/blob_files.hpp"
 
 namespace grid::node {
@@ -19,7 +20,8 @@ constexpr std::size_t first_line_bytes = 256;
 
 void check_script_file(std::string_view setting, const std::string& path) {
     const auto require = [&](bool holds, std::string_view flaw, std::string cure) {
-        if (!holds) throw Error{fmt::format("the {} {} {}", setting, path, flaw), std::move(cure), "system"};
+        if (!holds)
+            throw Error{fmt::format("the {} {} {}", setting, path, flaw), std::move(cure), unfit_here};
     };
     struct stat status {};
     require(stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode), "is missing, or not a file",
@@ -42,10 +44,14 @@ std::vector<std::string> find_scripts(std::string_view setting, const std::strin
     glob(pattern.c_str(), GLOB_NOMAGIC, nullptr, &found);
     std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
     globfree(&found);
+    const std::string folder = pattern.substr(0, pattern.rfind('/', pattern.find_first_of("*?[")) + 1);
+    if (paths.empty() && access(folder.c_str(), F_OK) != 0) paths.push_back(folder);
     std::ranges::reverse(paths);
     for (const std::string& path : paths) check_script_file(setting, path);
     return paths;
 }
+
+std::string finding_of(const Error& problem) { return fmt::format("{} ({})", problem.message, problem.cure); }
 
 std::vector<Error> check_site(const SiteRules& rules) {
     std::vector<Error> problems;

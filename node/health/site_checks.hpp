@@ -7,8 +7,11 @@
 
 namespace grid::node {
 
-// In the order in which they run, which is Slurm's: by name, backwards. Throws Error if one is unfit to run.
+// In the order in which they run, which is Slurm's: by name, backwards. Throws Error, with the code
+// unfit_here, if one is unfit to run.
 std::vector<std::string> find_scripts(std::string_view setting, const std::string& pattern);
+
+std::string finding_of(const Error& problem);
 
 // Why a job could not count on the scripts and the writable folders.
 std::vector<Error> check_site(const SiteRules& rules);

@@ -5,7 +5,7 @@
 namespace grid::node {
 namespace {
 
-constexpr Millis use_noted_every = 24h;
+constexpr Millis use_noted_every = 24h, set_aside_for = 1min;
 constexpr std::size_t max_credentials_bytes = 16 * kib;
 
 }  // namespace
@@ -44,6 +44,19 @@ void Images::resolve(const job::ImageName& name, const std::string& owner,
                     image.error().code});
             });
         }));
+}
+
+void Images::set_aside(const std::string& owner, const std::string& key, const job::ImageName& name,
+                       ReadyImage image) {
+    const std::array<std::string, 3> place{owner, key, name.text()};
+    set_aside_[place] = std::move(image);
+    context_.timers.after(set_aside_for, [this, place] { set_aside_.erase(place); });
+}
+
+std::optional<ReadyImage> Images::take(const std::string& owner, const std::string& key,
+                                       const job::ImageName& name) {
+    auto found = set_aside_.extract({owner, key, name.text()});
+    return found ? std::optional(std::move(found.mapped())) : std::nullopt;
 }
 
 void Images::consult(const RegistryAccess& access, const std::string& owner,
@@ -101,7 +114,7 @@ void Images::convert(const store::NewFiles& uploaded, const std::string& path, c
     const auto work = [&tools = context_.environment.image_tools(), archive, path] {
         return tools.convert(archive, path);
     };
-    in_background(context_.environment, Threads::images, work,
+    in_background(context_.environment, Threads::unpacking, work,
                   or_fail(then, [this, then](NewImage made) { then(adopt(std::move(made), {})); }));
 }
 

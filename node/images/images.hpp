@@ -24,6 +24,11 @@ public:
     // What the name stands for now.
     void resolve(const job::ImageName& name, const std::string& owner, const api::Credentials& credentials,
                  const Then<ReadyImage>& then);
+    // For the submit with that key, which is about to come, and then need not ask the registry again.
+    void set_aside(const std::string& owner, const std::string& key, const job::ImageName& name,
+                   ReadyImage image);
+    std::optional<ReadyImage> take(const std::string& owner, const std::string& key,
+                                   const job::ImageName& name);
     // From the file or folder `path` among some that were uploaded.
     void convert(const store::NewFiles& uploaded, const std::string& path, const Then<ReadyImage>& then);
     // Makes it known to the pool, with two copies. `entry` gives its name, owner and origin.
@@ -61,6 +66,7 @@ private:
     BlobCache& cache_;
     Transfer& transfer_;
     Keeper& keeper_;
+    std::map<std::array<std::string, 3>, ReadyImage> set_aside_;
 };
 
 }  // namespace grid::node

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "job/paths.hpp"
 
 namespace grid::node {
 namespace {
@@ -55,6 +56,32 @@ std::string own_architecture() {
     return machine == "x86_64" ? "amd64" : machine == "aarch64" ? "arm64" : machine;
 }
 
+// One that does not say is taken to be.
+bool is_for_this_machine(const Json& platform) {
+    const Json &system = field(platform, "os"), &processor = field(platform, "architecture");
+    return (system.is_null() || system == "linux") &&
+           (processor.is_null() || processor == own_architecture());
+}
+
+Error foreign_image() {
+    return {"the image has no build for linux/" + own_architecture(),
+            "build it with --platform linux/" + own_architecture()};
+}
+
+Recipe recipe_in(const Json& config) {
+    if (!is_for_this_machine(config)) throw foreign_image();
+    const Json& wishes = field(config, "config");
+    Recipe recipe{"", words_in(field(wishes, "Env")), words_in(field(wishes, "Entrypoint")),
+                  words_in(field(wishes, "Cmd"))};
+    // A job starts in its own folder, where ./start.sh is not.
+    std::vector<std::string>& words = recipe.entry_point.empty() ? recipe.command : recipe.entry_point;
+    const Json& folder = field(wishes, "WorkingDir");
+    if (!words.empty() && words.front().find('/') != std::string::npos)
+        words.front() = job::resolve_path(
+            job::resolve_path("/", folder.is_null() ? "" : folder.get<std::string>()), words.front());
+    return recipe;
+}
+
 }  // namespace
 
 std::string digest_of_document(std::string_view text) {
@@ -67,13 +94,9 @@ std::optional<std::string> own_platforms_manifest(const std::string& document) {
     return reading(document, [](const Json& json) -> std::optional<std::string> {
         if (!json.contains("manifests")) return std::nullopt;
         for (const Json& entry : json.at("manifests")) {
-            const Json& platform = field(entry, "platform");
-            if (platform.is_null() ||
-                (field(platform, "os") == "linux" && field(platform, "architecture") == own_architecture()))
-                return digest_in(entry);
+            if (is_for_this_machine(field(entry, "platform"))) return digest_in(entry);
         }
-        throw Error{"the image has no build for linux/" + own_architecture(),
-                    "build it for that platform too"};
+        throw foreign_image();
     });
 }
 
@@ -97,11 +120,7 @@ LayoutFacts read_layout(const std::function<std::string(const std::string&)>& re
     const std::string manifest = read(need(blob_path(facts.outline.digest)));
     const std::string config =
         reading(manifest, [](const Json& json) { return digest_in(json.at("config")); });
-    facts.recipe = reading(read(need(blob_path(config))), [](const Json& json) {
-        const Json& wishes = field(json, "config");
-        return Recipe{"", words_in(field(wishes, "Env")), words_in(field(wishes, "Entrypoint")),
-                      words_in(field(wishes, "Cmd"))};
-    });
+    facts.recipe = reading(read(need(blob_path(config))), recipe_in);
     facts.outline.layers = layers_in(manifest);
     for (const std::string& layer : facts.outline.layers) need(blob_path(layer));
     std::ranges::sort(facts.paths);

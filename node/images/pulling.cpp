@@ -84,7 +84,7 @@ void Images::pull_rest(const PullPtr& pull) {
     const auto work = [&tools = context_.environment.image_tools(), exact, present = pull->present] {
         return tools.pull(exact, present);
     };
-    in_background(context_.environment, Threads::images, work, [this, pull](Result<NewImage> made) {
+    in_background(context_.environment, Threads::pulls, work, [this, pull](Result<NewImage> made) {
         if (!made) return pull->then(made.error());
         made->outline.digest = pull->outline.digest;  // the registry's, whatever format it was in
         finish(pull, adopt(std::move(*made), pull->present.blobs));

@@ -18,7 +18,7 @@ using Words = std::vector<std::string>;
 
 // A submit waits this long before it makes do with an image that the pool knows.
 constexpr Millis patience_when_known = 8s, patience = 1min;
-constexpr Millis longest_work = 2h;
+constexpr Millis longest_work = 2h, longest_stall = 20s;
 constexpr int pull_tries = 3;
 constexpr std::size_t max_document_bytes = 4 * mib, max_recipe_bytes = 256 * kib;
 constexpr const char* layout_image = "layout:image";
@@ -121,7 +121,7 @@ NewImage RealImageTools::pull(const RegistryAccess& access, const ImageFiles& pr
         "docker://" + access.name.text());
     // skopeo checks each layer against its digest, and keeps the sound ones for the next try.
     for (int tried = 1;; ++tried) {
-        const std::string failure = workshop.run(command, longest_work).failure;
+        const std::string failure = workshop.run(command, longest_work, longest_stall).failure;
         if (failure.empty()) return collect(workshop, present.manifest);
         const bool corrupt =
             mentions(failure, {"did not match", "mismatch", "unexpected EOF", "connection reset"});
@@ -136,12 +136,20 @@ NewImage RealImageTools::pull(const RegistryAccess& access, const ImageFiles& pr
 NewImage RealImageTools::convert(const ImageFiles& archive, const std::string& shown_as) {
     Workshop workshop(cache_.scratch_folder(), node_folder_, blobs_);
     workshop.place(archive);
+    // skopeo reads no compressed `docker save` archive, and needs root for some OCI ones.
+    const char* unwrap = "gzip -dc < archive > plain || ln -sf archive plain";
+    using Ways = std::vector<std::pair<Words, std::string>>;
+    const Ways ways =
+        archive.manifest.find("archive")->folder
+            ? Ways{{Words{"true"}, "oci:archive"}}
+            : Ways{{{"sh", "-c", unwrap}, "docker-archive:plain"},
+                   {{"tar", "--extract", "--file=archive", "--one-top-level=untarred"}, "oci:untarred"}};
     std::vector<std::string> failures;
-    for (const std::string& kind :
-         archive.manifest.find("archive")->folder ? Words{"oci"} : Words{"docker-archive", "oci-archive"}) {
-        const std::string failure = workshop.run(copy_command({}, kind + ":archive"), longest_work).failure;
+    for (const auto& [preparation, source] : ways) {
+        std::string failure = workshop.run(preparation, longest_work).failure;
+        if (failure.empty()) failure = workshop.run(copy_command({}, source), longest_work).failure;
         if (failure.empty()) return collect(workshop, {});
-        failures.push_back(fmt::format("as {}: {}", kind, failure));
+        failures.push_back(fmt::format("as {}: {}", source.substr(0, source.find(':')), failure));
     }
     throw Error{
         fmt::format("{} is not an image that grid can read ({})", printable(shown_as), join(failures, "; ")),

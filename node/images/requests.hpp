@@ -22,7 +22,8 @@ struct ListImages {
     using Reply = std::vector<store::Image>;
 };
 
-// Asks to be the only one that pulls these digests, or to stay so. With none, it gives up the claim.
+// Asks to be the only one that pulls those of these digests that no peer has, or to stay so. With none, it
+// gives up the claim.
 struct ClaimPull {
     static constexpr std::string_view kind = "pull";
     static constexpr Millis lasts = 5s;

@@ -17,7 +17,7 @@ void Unpacker::fetch_and_unpack(const Source& source, bool again) {
                                            image = ImageFiles{files, blobs}] {
                             return tools.unpack(id, image);
                         };
-                        in_background(context_.environment, Threads::images, work,
+                        in_background(context_.environment, Threads::unpacking, work,
                                       [=, this](const Result<HeldImage>& result) {
                                           if (result || again || result.error().code != "invalid")
                                               return conclude(source.id, result);

@@ -93,7 +93,7 @@ void Workshop::place(const ImageFiles& files) {
     }
 }
 
-Workshop::Result Workshop::run(std::vector<std::string> argv, Millis time_limit) {
+Workshop::Result Workshop::run(std::vector<std::string> argv, Millis time_limit, Millis stall_limit) {
     const std::string tool = argv.front();
     launch_.program = find_tool(tool);
     if (launch_.program.empty())
@@ -107,7 +107,15 @@ Workshop::Result Workshop::run(std::vector<std::string> argv, Millis time_limit)
     launch_.limits = {.disk_bytes = launcher::folder_bytes(launch_.folder) + room, .time = time_limit};
     for (const std::string& log : {paths_.stdout_file, paths_.stderr_file}) fs::resize_file(log, 0);
 
-    const launcher::Exit exit = launcher::run_alone(folder_, launch_);
+    const auto has_stalled = [&, bytes = std::uint64_t{0}, grown_at = steady_now()]() mutable {
+        if (stall_limit == Millis::max()) return false;
+        if (const std::uint64_t now = launcher::folder_bytes(launch_.folder);
+            std::exchange(bytes, now) != now)
+            grown_at = steady_now();
+        return steady_now() - grown_at > stall_limit;
+    };
+    const launcher::Exit exit = launcher::run_alone(folder_, launch_, has_stalled);
+    if (exit.killed) return {.failure = "nothing came for " + format_duration(stall_limit)};
     if (exit.disk_full || exit.exceeded == launcher::Limit::disk) {
         throw Error{fmt::format("the image needs more than the {} that this machine's disk has free",
                                 format_size(room)),

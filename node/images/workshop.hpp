@@ -26,7 +26,8 @@ public:
     // Paths are relative to the tools' working folder.
     void place(const ImageFiles& files);
     void write(const std::string& path, std::string_view content);
-    Result run(std::vector<std::string> argv, Millis time_limit);
+    // It also fails if it writes nothing for `stall_limit`.
+    Result run(std::vector<std::string> argv, Millis time_limit, Millis stall_limit = Millis::max());
     // The host's path for something that a tool has made. No link leads there.
     std::string made(const std::string& path) const;
     // For the node's own files.

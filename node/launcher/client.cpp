@@ -75,11 +75,14 @@ std::optional<Greeting> await_greeting(Channel& channel) {
     throw no_answer();
 }
 
-Exit run_to_end(Client& client, const Launch& launch) {
+Exit run_to_end(Client& client, const Launch& launch, const std::function<bool()>& is_hopeless) {
     client.start(launch);
     client.flush();
     const Millis deadline = steady_now() + launch.limits.time.value_or(0ms) + answer_timeout;
-    while (wait_for(client.fd(), POLLIN, deadline)) {
+    while (steady_now() < deadline) {
+        if (is_hopeless && is_hopeless()) client.kill(launch.name);
+        client.flush();
+        wait_for(client.fd(), POLLIN, steady_now() + 1s);
         for (const Event& event : client.read()) {
             if (const auto* exited = std::get_if<Exited>(&event)) return exited->exit;
         }
@@ -179,9 +182,10 @@ void Client::stop() {
     flush();
 }
 
-Exit run_alone(const std::string& state_folder, const Launch& launch) {
+Exit run_alone(const std::string& state_folder, const Launch& launch,
+               const std::function<bool()>& is_hopeless) {
     Client client(state_folder, {.without_node = 0ms});
-    Exit exit = run_to_end(client, launch);
+    Exit exit = run_to_end(client, launch, is_hopeless);
     client.stop();
     await_exit(client.launcher_pid(), answer_timeout);  // so that its folder can be removed
     return exit;

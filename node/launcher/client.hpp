@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -77,8 +78,9 @@ private:
 };
 
 // Runs one job to its end, under a launcher of its own in `state_folder`. It dies with this process. Blocks,
-// on any thread, and throws Error.
-Exit run_alone(const std::string& state_folder, const Launch& launch);
+// on any thread, and throws Error. `is_hopeless` is asked about every second, and has the job killed.
+Exit run_alone(const std::string& state_folder, const Launch& launch,
+               const std::function<bool()>& is_hopeless = {});
 
 // Runs one trivial job as `uid` and `gid`, and says why it failed. Blocks for some milliseconds.
 // `scratch_folder` is replaced and then removed; put it where the attempts' folders will be.

@@ -54,8 +54,9 @@ struct Surroundings {
     std::string working_folder;        // instead of the job's folder
     std::vector<std::string> hidden_devices;
     std::vector<std::uint32_t> groups;
+    std::uint32_t program_at = 0;  // in argv, if the image's entry point comes before the job's own
     bool operator==(const Surroundings&) const = default;
-    GRID_FIELDS(image, driver, folders, own_folder, working_folder, hidden_devices, groups)
+    GRID_FIELDS(image, driver, folders, own_folder, working_folder, hidden_devices, groups, program_at)
 };
 
 struct Launch {

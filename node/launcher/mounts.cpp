@@ -155,6 +155,25 @@ std::vector<std::string> real_paths(const std::vector<std::string>& folders) {
     return paths;
 }
 
+// An image has a linked folder under both its names.
+std::vector<std::string> hidden_paths(const Launch& launch) {
+    const std::vector<std::string> real = real_paths(launch.hidden);
+    std::vector<std::string> paths = real, shown = launch.surroundings.folders;
+    if (launch.surroundings.image.empty()) return paths;
+    shown.push_back(launch.surroundings.own_folder);
+    for (const std::string& folder : shown) {
+        std::error_code missing;
+        const fs::path target = fs::canonical(folder, missing);
+        for (const std::string& hidden : real) {
+            if (missing || target == folder) break;
+            if (is_within(hidden, target))
+                paths.push_back(folder / fs::path(hidden).lexically_relative(target));
+            if (is_within(target, hidden)) paths.push_back(folder);
+        }
+    }
+    return paths;
+}
+
 struct Accounts {
     std::string passwd, group;
 };
@@ -256,7 +275,7 @@ void build_mounts(const Launch& launch) {
                  {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID, .propagation = MS_PRIVATE});
     const Trees own_files = detach_own_files(launch);
     const Fd tmp = detach_writable(paths.tmp);
-    const std::vector<std::string> hidden = real_paths(launch.hidden);
+    const std::vector<std::string> hidden = hidden_paths(launch);
 
     make_run_folder(launch, has_image ? enter_image(launch, host_folders)
                                       : Accounts{read_file("/etc/passwd", max_accounts_bytes),

@@ -180,6 +180,20 @@ pid_t spawn_interpreter(const Exec& exec, const Head& head, const std::string& p
     return spawn(exec, interpreter, std::move(argv));
 }
 
+// A wrapper will exec the job's script, and cannot be helped afterwards. An interpreter needs no help.
+void name_interpreter(Words& argv, std::size_t script_at, const std::string& folders) {
+    if (script_at == 0 || script_at >= argv.size() || !argv[script_at].starts_with('/')) return;
+    const Head head = read_head(argv[script_at]);
+    if (head.interpreter.empty() || access(head.interpreter.c_str(), F_OK) == 0) return;
+    const std::string name = fs::path(head.interpreter).filename(), own = search_path(name, folders);
+    const auto script = argv.begin() + static_cast<std::ptrdiff_t>(script_at);
+    const auto is_one = [stem = name.substr(0, name.find_first_of("0123456789"))](const std::string& word) {
+        return fs::path(word).filename().string().starts_with(stem);
+    };
+    if (own.empty() || std::any_of(argv.begin(), script, is_one)) return;
+    head.argument.empty() ? argv.insert(script, own) : argv.insert(script, {own, head.argument});
+}
+
 Error missing_interpreter(const Head& head, const std::string& path, bool in_image) {
     const char* place = in_image ? "the image" : "this machine";
     if (!head.text) {
@@ -213,10 +227,12 @@ pid_t start_program(const Launch& launch, const Streams& streams) {
     std::vector<char*> variable_pointers = pointers_to(variables);
     const Exec exec{.streams = streams, .environment = variable_pointers.data()};
 
-    const std::string path = find_program(launch.program, environment.at("PATH"));
+    const std::string path = find_program(
+        launch.program, environment.at("PATH") + (launch.surroundings.working_folder.empty() ? "" : ":."));
     if (access(path.c_str(), X_OK) != 0) throw exec_error(path);
     Head head = read_head(path);
-    const Words argv = launch.argv.empty() ? Words{launch.program} : launch.argv;
+    Words argv = launch.argv.empty() ? Words{launch.program} : launch.argv;
+    name_interpreter(argv, launch.surroundings.program_at, environment.at("PATH"));
     pid_t pid = head.from_windows ? -1 : spawn(exec, path, argv);
     if (head.from_windows || (pid < 0 && errno == ENOEXEC && head.text))
         pid = spawn_interpreter(exec, head, path, argv);

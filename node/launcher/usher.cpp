@@ -183,6 +183,7 @@ std::string shell_of(const Launch& launch) {
 pid_t start_command(Launch launch, const Visit& visit, const std::vector<Fd>& ends) {
     launch.argv = visit.argv.empty() ? std::vector{shell_of(launch)} : visit.argv;
     launch.program = launch.argv.front();
+    launch.surroundings.program_at = 0;
     if (visit.terminal && !visit.term.empty()) launch.environment["TERM"] = visit.term;
     const auto end = [&](std::size_t stream) { return ends[visit.terminal ? 0 : stream].get(); };
     return start_program(launch, Streams{end(0), end(1), end(2), visit.terminal});

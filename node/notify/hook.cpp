@@ -128,8 +128,6 @@ std::string last_words(const std::string& errors, const std::string& command) {
 
 void Hook::run_here() const {
     const Account account = account_for(user);
-    const Fd lock = lock_file.empty() ? Fd{} : open_file(lock_file, O_RDWR | O_CREAT);
-    if (lock && flock(lock.get(), LOCK_EX) != 0) throw os_error("lock " + lock_file);
     const Fd in{memfd_create("notice", MFD_CLOEXEC)};
     int ends[2];
     if (!in || pipe2(ends, O_CLOEXEC) != 0) throw os_error("start it");
@@ -173,15 +171,33 @@ void Hook::run_in_helper() const {
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(child.pid, &status, 0));
     if (status == 0) return;
+    if (!lock_file.empty()) std::ignore = truncate(lock_file.c_str(), 0);  // the failure is heard
     if (WIFSIGNALED(status))
-        throw Error{"its helper hung or was killed", "check this machine's accounts", "system"};
+        throw Error{(script.empty() ? "its helper" : script) + " hung or was killed",
+                    "check this machine's accounts and mounts", "system"};
     throw decode<Error>(read_up_to(child.socket, max_hook_bytes, "its helper"));
+}
+
+// The node that asked may be dead when the script fails. So the lock file keeps the failure until one has
+// heard.
+void Hook::run_locked() const {
+    const Fd lock = open_file(lock_file, O_RDWR | O_CREAT);
+    if (flock(lock.get(), LOCK_EX) != 0) throw os_error("lock " + lock_file);
+    const std::string unheard = read_up_to(lock, errors_kept, lock_file);
+    try {
+        run_here();
+    } catch (const Error& error) {
+        if (unheard.empty()) std::ignore = write(lock.get(), error.message.data(), error.message.size());
+        throw;
+    }
+    if (!unheard.empty()) throw Error{"while the node was away, " + unheard, "", "system"};
 }
 
 int Hook::serve() {
     const Fd node{STDIN_FILENO};
     try {
-        decode<Hook>(read_up_to(node, max_hook_bytes, "the node")).run_here();
+        const auto hook = decode<Hook>(read_up_to(node, max_hook_bytes, "the node"));
+        hook.lock_file.empty() ? hook.run_here() : hook.run_locked();
         return 0;
     } catch (const Error& error) {
         write_all(node, encode(error), "the node");

@@ -25,6 +25,7 @@ struct Hook {
     // Both block, and throw Error unless the command succeeds in time.
     void run_in_helper() const;
     void run_here() const;  // for a process with one thread
+    void run_locked() const;
 };
 
 }  // namespace grid::node

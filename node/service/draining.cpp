@@ -26,6 +26,11 @@ void drain(Context& context, Health& health, const Client& client, const api::Dr
         return then(Done{});
     }
     context.view.roster().require_format(4, "draining a machine");
+    std::vector<std::string> all = context.view.roster().members.at(node).drained_for;
+    store::add_reasons(all, request.reason);
+    if (std::ranges::count(all, reasons.back()) == 0)
+        throw Error{fmt::format("{} is drained, and has no room for another reason", request.name),
+                    "resume it, and drain it again with fewer", "too_large"};
     context.coordinator.ask(Propose{store::Drain{node, join(reasons, ";")}},
                             or_fail(then, [then](const Propose::Reply&) { then(Done{}); }));
 }
@@ -33,7 +38,10 @@ void drain(Context& context, Health& health, const Client& client, const api::Dr
 std::string why_still_out(const View& view, NodeId node) {
     const Advert* advert = view.advert(node);
     if (!view.alive(node) || advert == nullptr) return "it is down";
-    return advert->leaving ? "it is stopping" : advert->problem;
+    if (advert->leaving || !advert->problem.empty())
+        return advert->leaving ? "it is stopping" : advert->problem;
+    const auto resumable = std::min<std::ptrdiff_t>(advert->resumable, std::ssize(advert->faults));
+    return join({advert->faults.begin() + resumable, advert->faults.end()}, "; ");
 }
 
 void resume(Context& context, Health& health, const Client& client, const api::Resume& request,

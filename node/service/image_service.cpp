@@ -32,7 +32,12 @@ void add(Context& context, Images& images, Submissions& submissions, const Clien
     };
     if (request.archive.empty()) {
         submissions.check_submitter(client);
-        return images.resolve(name, client.caller.name, request.credentials, or_fail(then, answer));
+        return images.resolve(name, client.caller.name, request.credentials,
+                              or_fail(then, [&images, answer, name, owner = client.caller.name,
+                                             key = request.key](const ReadyImage& image) {
+                                  if (!key.empty()) images.set_aside(owner, key, name, image);
+                                  answer(image);
+                              }));
     }
     if (name.is_digest())
         throw Error{"an imported image cannot be named by a digest", "give it a name like lab/python:3.11"};
@@ -52,11 +57,16 @@ void forget(Context& context, const Client& client, const api::RemoveImage& requ
             std::erase_if(known, [&](const store::Image& image) { return image.name != name; });
             if (known.empty())
                 throw Error{"the pool has no image " + name, "`grid image` lists them", "not_found"};
+            // The caller's own; or else everyone's; or else, for an administrator, other users'.
+            const auto distance = [&](const store::Image& image) {
+                return image.owner == client.caller.name ? 0 : image.owner.empty() ? 1 : 2;
+            };
+            const int nearest = distance(std::ranges::min(known, {}, distance));
+            if (nearest > 0) require_admin(client, "remove an image that is everyone's");
             store::ForgetImage command;
             for (const store::Image& image : known) {
-                if (client.caller.admin || !image.owner.empty()) command.serials.push_back(image.serial);
+                if (distance(image) == nearest) command.serials.push_back(image.serial);
             }
-            if (command.serials.empty()) require_admin(client, "remove an image that is everyone's");
             context.coordinator.ask(Propose{command},
                                     or_fail(then, [then](const Propose::Reply&) { then(Done{}); }));
         }));

@@ -240,8 +240,10 @@ void Submissions::add_next_image(const DraftPtr& draft) {
         });
     if (!image.archive.empty())
         return images_.convert(draft->upload->writer.take(image.archive), image.archive, add);
-    images_.resolve(job::ImageName::parse(image.name), draft->client.caller.name, draft->request.credentials,
-                    add);
+    const job::ImageName name = job::ImageName::parse(image.name);
+    if (auto ready = images_.take(draft->client.caller.name, draft->request.key, name))
+        return add(std::move(*ready));
+    images_.resolve(name, draft->client.caller.name, draft->request.credentials, add);
 }
 
 void Submissions::number(const DraftPtr& draft) {

@@ -121,6 +121,8 @@ void use_image(Setup& setup, const classad::Ad& ad, const job::ImageChoice& imag
     }
     const bool overrides =
         !launch.program.empty() && classad::evaluate_attribute("DockerOverrideEntrypoint", ad).is_true();
+    if (!overrides && !launch.program.empty())
+        launch.surroundings.program_at = static_cast<std::uint32_t>(recipe.entry_point.size());
     if (launch.argv.empty()) launch.argv = recipe.command;
     if (!overrides)
         launch.argv.insert(launch.argv.begin(), recipe.entry_point.begin(), recipe.entry_point.end());

@@ -5,7 +5,7 @@
 namespace grid::node {
 
 void Worker::start_what_fits() {
-    if (!uncounted_.empty() || !health_.checked() || !epilogs_settled_) return;
+    if (!uncounted_.empty() || !health_.checked() || !unsettled_.empty()) return;
     for (auto next = queued_.begin(); next != queued_.end();) {
         const TaskPtr task = *next;
         if (task->stage == Stage::queued && !may_start(*task)) {
@@ -21,6 +21,12 @@ void Worker::start_what_fits() {
 }
 
 bool Worker::may_start(const Task& task) const {
+    // Scripts know only the job, so an earlier attempt's epilog would undo this one's prolog.
+    const store::AttemptId id = task.assignment.id;
+    for (auto other = tasks_.lower_bound({id.job, 0}); health_.rules().has_job_scripts() && other->first < id;
+         ++other) {
+        if (other->second->admitted || other->second->has_processes()) return false;
+    }
     const bool has_heard = task.assignment.resumes <= health_.resumes();
     return task.may_run(context_.now()) && (has_heard || context_.view.drained_for(context_.self).empty());
 }
@@ -106,7 +112,7 @@ void Worker::launch(const TaskPtr& task) {
     sandboxes_.start(*task->setup, task->fence ? std::optional(task->fence->run_until) : std::nullopt);
 }
 
-// It was admitted, and will not be launched. The next prolog waits for this epilog.
+// It was admitted, and will not be launched.
 void Worker::withdraw(const TaskPtr& task) {
     task->admitted = false;
     used_ = used_ - task->assignment.resources;
@@ -114,17 +120,10 @@ void Worker::withdraw(const TaskPtr& task) {
         scripts_.epilog(name, std::nullopt, [] {});
 }
 
-// Those that an earlier run of the node owed to jobs that no longer run.
+// Not in the constructor, because the machine's rules come later.
 void Worker::settle_epilogs() {
-    const auto inherited = sandboxes_.inherited();
-    for (const std::string& name : scripts_.owed()) {
-        const auto job = inherited.find(name);
-        if (job == inherited.end()) {
-            scripts_.epilog(name, std::nullopt, [] {});
-        } else if (job->second) {
-            on(launcher::Exited{name, *job->second});
-        }
-    }
+    for (const auto& [name, exit] : std::exchange(unsettled_, {}))
+        exit ? on(launcher::Exited{name, *exit}) : scripts_.epilog(name, std::nullopt, [] {});
 }
 
 }  // namespace grid::node

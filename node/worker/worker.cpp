@@ -43,10 +43,12 @@ Worker::Worker(Context& context, BlobCache& cache, Transfer& transfer, Keeper& k
       health_(health),
       scripts_(context, health),
       unpacker_(context, transfer) {
+    for (const std::string& name : scripts_.owed()) unsettled_[name] = std::nullopt;
     for (auto& [name, exit] : sandboxes_.inherited()) {
         const auto id = attempt_named(name);
         if (!id) continue;
-        if (scripts_.owes(name)) exit.reset();  // until its epilog has run
+        if (!exit) unsettled_.erase(name);
+        if (unsettled_.contains(name)) unsettled_[name].swap(exit);  // it counts as running until then
         if (!exit) uncounted_.insert(*id);
         unclaimed_[*id] = std::move(exit);
     }
@@ -347,7 +349,7 @@ bool Worker::settled() const {
 }
 
 void Worker::tick() {
-    if (!std::exchange(epilogs_settled_, true)) settle_epilogs();
+    settle_epilogs();
     for (const TaskPtr& task : queued_) {
         const bool overdue = task->assignment.ahead && context_.now() - task->queued_at > longest_wait_ahead;
         if (task->stage == Stage::queued && overdue) give_back(task, "had no room for it");

@@ -141,7 +141,8 @@ private:
     Millis next_renewal_ = Millis::min();
     std::deque<Millis> renewed_at_;  // of the latest renewals that listed fenced attempts
     bool leaving_ = false;
-    bool epilogs_settled_ = false;
+    // The jobs that no longer run, to which an earlier run of the node owed an epilog.
+    std::map<std::string, std::optional<launcher::Exit>> unsettled_;
 };
 
 }  // namespace grid::node

@@ -1,6 +1,7 @@
 #include "store/pool/roster.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -48,7 +49,11 @@ void Roster::require_format(std::uint32_t level, std::string_view feature) const
 
 void add_reasons(std::vector<std::string>& reasons, std::string_view text) {
     for (const std::string& piece : split_list(text, ";")) {
-        std::string reason = printable(piece).substr(0, max_drain_reason_bytes);
+        std::string reason = printable(piece);
+        std::size_t end = std::min(reason.size(), max_drain_reason_bytes);
+        while (end > 0 && std::countl_one(static_cast<unsigned char>(reason[end])) == 1)
+            --end;  // inside a character
+        reason.resize(end);
         if (std::ranges::count(reasons, reason) == 0 && reasons.size() < max_drain_reasons)
             reasons.push_back(std::move(reason));
     }

@@ -76,12 +76,12 @@ def digest_of(data):
 class Image:
     """An OCI layout in a new folder. The keywords are those of its config, such as Env."""
 
-    def __init__(self, parent, layers, **config):
+    def __init__(self, parent, layers, architecture=ARCHITECTURE, **config):
         self.folder = make_folder(parent, mode=0o755)
         (self.folder / "blobs/sha256").mkdir(parents=True)
         packed = [self._add(gzip.compress(each, 1, mtime=0), "layer.v1.tar+gzip") for each in layers]
         self.layers = [each["digest"] for each in packed]
-        described = {"architecture": ARCHITECTURE, "os": "linux", "config": config,
+        described = {"architecture": architecture, "os": "linux", "config": config,
                      "rootfs": {"type": "layers", "diff_ids": [digest_of(each) for each in layers]}}
         manifest = self._add_json({"schemaVersion": 2, "layers": packed,
                                    "config": self._add_json(described, "config.v1+json")}, "manifest.v1+json")

@@ -162,3 +162,8 @@ def test_a_card_that_fails_drains_its_machine_until_it_is_back_or_given_up(pool)
         mend()
         pool.await_state(gpu.node, "ready", gpu.node)
     assert gpu.card_for() == OLD and gpu.row["attributes"]["GPUs"] == 1
+
+    gpu.show(old="lost", new="lost")
+    gpu.sh.grid("down")
+    assert "GPU is lost" in gpu.sh.grid("up --attr GPUs=2").stderr
+    assert gpu.row["attributes"]["GPUs"] == 0

@@ -123,6 +123,35 @@ def test_no_job_starts_after_a_script_has_failed(pool, site, failing):
     sh.finish(batch)
 
 
+def test_a_jobs_next_prolog_waits_for_its_last_epilog(pool, site):
+    gate = pool.gate()
+    flags = [site.script("prolog", f"echo prolog >> {site.folder}/trace; {gate.wait}"),
+             site.script("epilog", f"echo epilog >> {site.folder}/trace")]
+    node = pool.add("solo", "--set cpus=4 " + " ".join(flags))
+    batch = node.admin.submit_script("true")
+    eventually(lambda: site.lines("trace"), "the prolog to begin")
+    node.admin.grid(f"hold {batch}")
+    node.admin.grid(f"release {batch}")
+    eventually(lambda: len(os.listdir(node.folder / "state/attempts")) == 2, "the next attempt")
+    gate.open()
+    node.admin.finish(batch)
+    assert site.lines("trace") == ["prolog", "epilog"] * 2
+
+
+def test_a_prolog_that_fails_while_its_node_is_away_drains_it_too(pool, site):
+    gate = pool.gate()
+    node = pool.add("solo", site.script("prolog", f"mkdir {site.folder}/once || exit 0; {gate.wait}; exit 7"))
+    batch = node.admin.submit_script("true")
+    eventually((site.folder / "once").exists, "the prolog to begin")
+    node.kill()
+    node.restart()
+    gate.open()
+    eventually(lambda: "status 7" in site.state(node)[1], "the failure to be heard")
+    assert node.admin.job(batch)["NumJobStarts"] == 0
+    node.admin.grid("resume solo")
+    node.admin.finish(batch)
+
+
 def test_a_job_that_drains_three_machines_is_held(pool, site):
     flags = site.script("prolog", '[ "$GRID_JOB_ID" != 1.0 ]')
     for name in "abcd":
@@ -212,8 +241,9 @@ def test_a_health_check_drains_and_returns_its_machine_but_not_an_administrators
     eventually(lambda: site.state(node) == ("drained", "new fan"), "the check's reason to go")
     assert node.admin.job(batch)["NumJobStarts"] == 0
     (site.folder / "sick").touch()
-    node.admin.grid("resume solo")
     eventually(lambda: "stale" in site.state(node)[1], "the check to drain it again")
+    assert "still takes no jobs" in node.admin.grid("resume solo").stderr
+    assert node.admin.job(batch)["NumJobStarts"] == 0
     (site.folder / "sick").unlink()
     pool.await_state(node, "ready", node)
     node.admin.finish(batch)
@@ -241,7 +271,7 @@ def test_drains_add_up_spare_running_jobs_and_outlast_the_coordinator(pool, site
         site.slurm(other, "scontrol", "update", f"nodename={target.name}", "state=drain", f"reason={reason}")
     assert site.slurm(other, "sinfo", "-o", "%E", "-hn", target.name) == "new disk;fan;\\x1b[2J"
     assert site.slurm(other, "sinfo", "-R", "--format=%.7n|%t").splitlines() == ["HOSTNAM|STATE",
-                                                                                 f"  {target.name}|drain"]
+                                                                                 f"  {target.name}|drng"]
     assert len(site.slurm(other, "sinfo", "-h", "-n", "node[1-2],absent").splitlines()) == 2
     for words, cause, status in [("nodename=absent state=drain reason=x", "no node named", 1),
                                  ("nodename=node1 state=drain", "needs a reason", 2),

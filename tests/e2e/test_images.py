@@ -1,12 +1,15 @@
 """Jobs in container images: where an image comes from, and what a job finds in it."""
 
 import base64
+import gzip
 import http.client
 import json
 import os
+import signal
 import tarfile
 import threading
 import uuid
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -105,10 +108,15 @@ def test_every_way_to_name_an_image(either, registry_of):
     name = registry.push(image, "lab/tools:latest")
     image.copy_to(f"docker-archive:{either.folder}/saved.tar:lab/tools:1")
     image.copy_to(f"oci-archive:{either.folder}/oci.tar")
+    either.write("saved.tar.gz", gzip.compress((either.folder / "saved.tar").read_bytes(), 1))
+    with tarfile.open(either.folder / "bare.tgz", "w:gz") as archive:
+        for path in filter(os.path.isfile, image.folder.rglob("*")):
+            archive.add(path, path.relative_to(image.folder))
     packed = registry.push(small_image(pool, "here"), "lab/zstd", "--dest-compress-format=zstd")
     listed = registry.push(small_image(pool, "here").for_platforms("s390x", ARCHITECTURE), "lab/any", "--all")
     for each in [name, "docker://" + name, name.removesuffix(":latest"), packed, listed,
-                 f"{registry.address}/lab/tools@{image.digest}", "saved.tar", "./oci.tar", image.folder]:
+                 f"{registry.address}/lab/tools@{image.digest}", "saved.tar", "./oci.tar", image.folder,
+                 "saved.tar.gz", "bare.tgz"]:
         assert edition_in(either, each) == "here", each
     for lines in [f"universe = docker\ndocker_image = {name}", "container_image = saved.tar"]:
         either.finish(either.submit(f"{lines}\nexecutable = /bin/ls\narguments = -A . /edition\n"
@@ -156,6 +164,15 @@ def test_an_images_layers_environment_and_entry_point(either):
     assert either.grid(f"run --image {image}").stdout == "started\ndefault\n"
 
 
+def test_a_script_finds_its_interpreter_behind_an_entry_point(sh):
+    wrapper = layer(entry("app/wrap", b'#!/bin/sh\nexec "$@"\n', 0o755))
+    sh.write("job.py", "#!/usr/bin/python3\nprint(42)\n", 0o755)
+    for entry_point in ("./wrap", "python3"):
+        image = Image(sh.node.pool.folder, [busybox_layer(), *python_layers(), wrapper],
+                      Entrypoint=[entry_point], WorkingDir="/app")
+        assert sh.grid(f"run --image {image.folder} -- ./job.py").stdout == "42\n"
+
+
 def test_layers_and_outputs_write_nothing_outside(either):
     pool = either.node.pool
     outside = make_folder(pool.folder, mode=0o777)
@@ -184,6 +201,7 @@ def test_bad_images_are_refused_at_submit(sh, registry_of):
                         (f"{registry.address}/lab/nothing", "has no image"),
                         (f"{registry.address}/lab/tools@sha256:{'0' * 64}", "has no image"),
                         (f"{registry.address}/Lab/tools", "lower case"), (foreign, "no build for"),
+                        (small_image(pool, architecture="s390x").folder, "no build for"),
                         ("notes.tar", "not an image"), ("missing.tar", "no such file"), ("x.sif", "Apptainer")]:
         sh.refused(f"run --image {name} -- true", cause)
     assert sh.json("jobs") == [] and sh.json("history --all-users --limit 1") == before
@@ -223,35 +241,73 @@ def test_a_private_image_takes_its_users_credentials_and_stays_theirs(pool, regi
     assert bob.json("image") == [] and edition_in(alice, name) == "private"
 
 
-def test_a_corrupt_layer_is_fetched_again(new_pool, registry_of):
-    pool = new_pool(isolated=False)
-    sh = pool.add("solo").admin
-    registry, images = registry_of(pool), [small_image(pool, "whole"), small_image(pool)]
-    spoilt = {images[0].layers[-1]: 1, images[1].layers[-1]: 100}
-
-    class Flaky(BaseHTTPRequestHandler):
+@contextmanager
+def proxy_to(registry, meddle):
+    """Gives its address. `meddle(digest, body)` returns what to send."""
+    class Proxy(BaseHTTPRequestHandler):
         def do_GET(self):
             upstream = http.client.HTTPConnection(registry.address)
-            upstream.request("GET", self.path, headers={"Accept": ", ".join(self.headers.get_all("Accept", []))})
-            response, digest = upstream.getresponse(), self.path.rpartition("/")[2]
-            body = response.read()
-            if spoilt.get(digest):
-                spoilt[digest] -= 1
-                body = body[:-9] + bytes([body[-9] ^ 1]) + body[-8:]
+            accepted = ", ".join(self.headers.get_all("Accept", []))
+            upstream.request("GET", self.path, headers={"Accept": accepted})
+            response = upstream.getresponse()
+            body = meddle(self.path.rpartition("/")[2], response.read())
             self.send_response(response.status)
             self.send_header("Content-Type", response.getheader("Content-Type"))
             self.send_header("Content-Length", len(body))
             self.end_headers()
             self.wfile.write(body)
 
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        try:
+            yield f"127.0.0.1:{proxy.server_port}"
+        finally:
+            proxy.shutdown()
+
+
+def test_a_corrupt_layer_is_fetched_again(new_pool, registry_of):
+    pool = new_pool(isolated=False)
+    sh = pool.add("solo").admin
+    registry, images = registry_of(pool), [small_image(pool, "whole"), small_image(pool)]
+    spoilt = {images[0].layers[-1]: 1, images[1].layers[-1]: 100}
+
+    def spoil(digest, body):
+        if not spoilt.get(digest):
+            return body
+        spoilt[digest] -= 1
+        return body[:-9] + bytes([body[-9] ^ 1]) + body[-8:]
+
     for tag, image in enumerate(images):
         registry.push(image, f"lab/tools:{tag}")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as flaky:
-        threading.Thread(target=flaky.serve_forever, daemon=True).start()
-        assert edition_in(sh, f"127.0.0.1:{flaky.server_port}/lab/tools:0") == "whole"
-        sh.refused(f"run --image 127.0.0.1:{flaky.server_port}/lab/tools:1 -- true", "corrupt 3 times")
-        flaky.shutdown()
+    with proxy_to(registry, spoil) as address:
+        assert edition_in(sh, f"{address}/lab/tools:0") == "whole"
+        sh.refused(f"run --image {address}/lab/tools:1 -- true", "corrupt 3 times")
     assert registry.downloads()[images[0].layers[-1]] == 2
+
+
+def test_a_slow_pull_holds_up_nobody_else_and_ctrl_c_leaves_no_job(new_pool, registry_of):
+    pool = new_pool(isolated=False)
+    sh = pool.add("solo").admin
+    registry, slow = registry_of(pool), small_image(pool)
+    asked, go = threading.Event(), threading.Event()
+
+    def stall(digest, body):
+        if digest == slow.layers[-1]:
+            asked.set()
+            go.wait()
+        return body
+
+    sh.grid(f"image pull {registry.push(small_image(pool), 'lab/base')}")
+    registry.push(slow, "lab/slow")
+    with proxy_to(registry, stall) as address:
+        run = sh.start(f"run --image {address}/lab/slow -- true")
+        eventually(asked.is_set, "the pull to begin")
+        assert edition_in(sh, registry.push(small_image(pool, "quick"), "lab/quick")) == "quick"
+        run.send_signal(signal.SIGINT)
+        assert run.wait() == -signal.SIGINT
+        go.set()
+        sh.grid(f"image pull {address}/lab/slow")
+    assert len(sh.json("history") + sh.json("jobs")) == 1
 
 
 def test_a_layer_that_rots_on_a_disk_comes_again_from_a_peer(pool):
@@ -275,6 +331,10 @@ def test_imported_images_are_listed_shared_kept_and_removed(new_pool):
     assert [(each["owner"], len(each["holders"])) for each in bob.json("image")] == [("", 2)]
     assert "everyone" in admin.grid("image").stdout
     bob.refused("image rm tools", "may not")
+    admin.grid(f"image import {small_image(pool).folder} spare")
+    alice.grid(f"image import {small_image(pool, 'kept').folder} spare")
+    admin.grid("image rm spare")
+    assert edition_in(alice, "spare") == "kept"
     alice.grid("image rm tools")
     admin.grid("config set quota 1K")
     alice.refused(f"image import {small_image(pool).folder} large", "quota")

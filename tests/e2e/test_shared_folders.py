@@ -43,6 +43,10 @@ def test_a_job_under_a_shared_folder_runs_in_place_as_its_owner(pool, shared):
     sh.write("data/a", "moved")
     assert "files transferred" in submit(sh, "cat a", "transfer_input_files = data/a")
 
+    (sh.folder / "link").symlink_to(Shell(sh.node, ALICE, outside).write("real", "outside"))
+    assert "files transferred" in submit(sh, "cat link", "transfer_input_files = link")
+    assert "runs in place" in submit(sh, "true", "transfer_executable = false")
+
     sh.write("plain.sh", "#!/bin/sh\n")
     for lines, cause in [("executable = plain.sh", "chmod +x"), ("executable = job.sh\ninput = absent", "absent")]:
         sh.write("bad.sub", lines + "\nqueue\n")
@@ -58,6 +62,16 @@ def test_every_job_and_image_has_the_shared_folders(pool, shared):
         assert (drop / str(number)).read_text() == "common"
     as_root = Shell(pool["node1"], None, make_folder(shared))
     assert "no job runs as root" in submit(as_root, "test $(id -u) != 0")
+
+
+def test_the_nodes_folder_stays_hidden_under_a_linked_shared_folder(new_pool):
+    pool = new_pool(uid=ALICE)
+    node, alias = pool.add("solo"), pool.folder / "alias"
+    alias.symlink_to(node.folder.parent)
+    node.admin.grid(f"config set shared_folders {alias}")
+    for root in ("", f"container_image = {Image(pool.folder, [busybox_layer()]).folder}"):
+        submit(node.admin, f"ls -A {alias} {alias}/solo/. | busybox tail -n +2", root)
+        assert node.admin.read("out").split() == ["solo", f"{alias}/solo/.:"]
 
 
 def test_a_job_that_refuses_transfer_elsewhere_runs_on_its_home_alone(pool):

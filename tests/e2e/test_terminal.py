@@ -160,10 +160,13 @@ def test_a_long_upload_draws_a_bar(pool):
     sh = node.shell()
     data = sh.write("data", os.urandom(12 << 20))
     sh.write("job.sub", "executable = /bin/true\ntransfer_executable = false\ninput = data\nqueue\n")
-    node.pause()
-    terminal = Terminal(sh, "submit job.sub")
-    opened = Path(f"/proc/{terminal.process.pid}/fd")
-    eventually(lambda: any(os.path.realpath(fd) == str(data) for fd in opened.iterdir()), "the upload")
+    # The lease holds the command where it opens the file.
+    with data.open() as leased:
+        fcntl.fcntl(leased, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        terminal = Terminal(sh, "submit job.sub")
+        eventually(lambda: fcntl.fcntl(leased, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "the upload")
+        node.pause()
     # A bar appears only for an upload that has lasted a moment.
     assert not select.select([terminal.master], [], [], 0.5)[0]
     node.resume()

@@ -123,12 +123,12 @@ void set_input_files(Draft& job) {
         paths = split_list(unquoted(setting->text));
         warn_of_lookalikes(job, *setting, paths);
     }
+    if (!paths.empty() || (universe_of(job) == Universe::java && !implied_inputs(job).empty()))
+        require_transfer(job, "input files");
     for (std::string& path : implied_inputs(job)) {
         if (std::ranges::find(paths, path) == paths.end()) paths.push_back(std::move(path));
     }
-    if (paths.empty()) return;
-    require_transfer(job, "input files");
-    job.set_text("TransferInput", join(paths, ","));
+    if (!paths.empty()) job.set_text("TransferInput", join(paths, ","));
 }
 
 void set_output_files(Draft& job) {

@@ -1,5 +1,6 @@
 #include "node/images/oci.hpp"
 
+#include "base/error.hpp"
 #include "tests/support/catch.hpp"
 
 using namespace grid;

@@ -67,7 +67,7 @@ TEST_CASE("each part of an allowance comes from the most particular setting") {
     const Allowance ada = settings.allowance_of("lab", "a.lovelace");
     CHECK((ada.weight == 2.5 && ada.max_cpus == 32 && !ada.max_gpus));
 
-    CHECK(Roster{.format = 3}.settings_with(settings.shown()).shown() == settings.shown());
+    CHECK(Roster{.format = format_level}.settings_with(settings.shown()).shown() == settings.shown());
     settings.set("max_gpus.lab", "none");
     CHECK(settings.allowance_of("lab").max_gpus == 2);
     CHECK(!settings.allowances.contains("lab"));
