@@ -11,6 +11,7 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
 option(GRID_TESTS "Build the tests" ON)
+option(GRID_BUNDLES "Compile neighbouring files as one: quicker from cold, slower after a small edit" ON)
 
 find_program(CCACHE ccache)
 if(CCACHE)
@@ -22,8 +23,8 @@ if(MOLD)
 endif()
 
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
-# GCC 12 reports these inside std::string and std::variant, in correct code.
-add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+# GCC 12 reports two inside std::string and std::variant, in correct code, and takes a bundled file for a header.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized;-Wno-subobject-linkage>")
 # Binding at start-up spares every forked sandbox from doing it again.
 add_link_options(-Wl,--gc-sections,-z,now)
 
@@ -45,6 +46,20 @@ grid_archives(lib_rocksdb rocksdb gflags snappy lz4 zstd bz2 z)
 grid_archives(lib_zmq zmq sodium pgm norm protokit bsd md)
 target_link_libraries(lib_zmq INTERFACE gssapi_krb5)
 
+# Most of the compiler's time goes on headers, so a folder's files are compiled twelve at a time, as one.
+# Their private names must therefore differ.
+function(grid_bundle target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GRID_BUNDLES} UNITY_BUILD_MODE GROUP
+                        UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    math(EXPR bundle "(0${seen_in_${folder}}) / 12")
+    math(EXPR seen_in_${folder} "0${seen_in_${folder}} + 1")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}${bundle})
+  endforeach()
+endfunction()
+
 # A library of the sources in FOLDER (and in ALSO, below it). Its headers are reachable only through a
 # link in an include folder of its own, so a target cannot include from one that it does not name in USES.
 function(grid_library name)
@@ -57,6 +72,7 @@ function(grid_library name)
   endforeach()
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   add_library(grid_${name} STATIC ${sources} ${CMAKE_BINARY_DIR}/empty.cpp)
+  grid_bundle(grid_${name} ${sources})
 
   set(include_root ${CMAKE_BINARY_DIR}/include/${name})
   cmake_path(GET ARG_FOLDER PARENT_PATH parent)
@@ -74,6 +90,7 @@ file(CONFIGURE OUTPUT empty.cpp CONTENT "")
 
 function(grid_test name library)
   add_executable(${name}_test ${ARGN})
+  grid_bundle(${name}_test ${ARGN})
   target_link_libraries(${name}_test PRIVATE ${library} grid_test_support)
   target_compile_options(${name}_test PRIVATE -O0)  # tests compile three times faster
   add_test(NAME ${name} COMMAND ${name}_test)
@@ -98,14 +115,26 @@ grid_library(launcher FOLDER node/launcher USES grid_base)
 grid_library(api FOLDER node/api USES grid_job lib_zmq)
 grid_library(cli FOLDER cli ALSO slurm USES grid_api)
 target_compile_definitions(grid_cli PRIVATE GRID_VERSION="${PROJECT_VERSION}")
-grid_library(node FOLDER node ALSO coordinator daemon gpus health home images notify recovery service sessions
+grid_library(node FOLDER node ALSO coordinator daemon desktop gpus health home images notify recovery service sessions
              transfer worker USES grid_state grid_api grid_launcher ${CMAKE_DL_LIBS})
 set_property(SOURCE node/node.cpp PROPERTY COMPILE_DEFINITIONS GRID_VERSION="${PROJECT_VERSION}")
 
 # The one part of the CLI that sees the node.
 file(GLOB start_sources CONFIGURE_DEPENDS cli/start/*.cpp)
 add_executable(grid ${start_sources})
+grid_bundle(grid ${start_sources})
 target_link_libraries(grid PRIVATE grid_cli grid_node)
+
+# `grid up` installs these where the package has not.
+file(GLOB units CONFIGURE_DEPENDS cli/start/units/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${units})
+foreach(unit IN LISTS units)
+  cmake_path(GET unit FILENAME unit_name)
+  file(READ ${unit} unit_text)
+  string(APPEND unit_table "{\"${unit_name}\", R\"unit(${unit_text})unit\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT include/start/units.inc CONTENT "@unit_table@" @ONLY)
+target_include_directories(grid PRIVATE ${CMAKE_BINARY_DIR}/include/start)
 
 if(GRID_TESTS)
   file(GLOB sim_sources CONFIGURE_DEPENDS tests/sim/*.cpp)

@@ -31,6 +31,10 @@ void add_start(Parser& parser, const char* name, const char* purpose, const char
     auto& state = command.state;
     command.text("--join", "TOKEN", "Join a pool, with a token from `grid invite`; otherwise found one",
                  state.join);
+    command.text("--join-file", "FILE",
+                 "The same, if this machine has no node yet, or only a cloned one; never found a pool",
+                 state.join_file);
+    command.exclude("--join", "--join-file");
     add_node_flags(command, state);
     command.on_run(start);
 }
@@ -55,21 +59,6 @@ void add_doctor(Parser& parser, const std::function<int(bool)>& doctor) {
     command.on_run(doctor);
 }
 
-void add_invite(Parser& parser) {
-    Command<api::Invite> command(parser, "invite", "Print a token that lets machines join the pool",
-                                 "grid invite --attr TIER=server --uses 20");
-    auto& state = command.state;
-    command.pairs("--attr", "An attribute for the machines that join; repeatable", state.attributes);
-    command.pairs("--set", "A node setting for the machines that join; repeatable", state.settings);
-    command.option("--expires", "DURATION", "How long it is valid; by default 1d",
-                   [&state](const auto& text) {
-                       state.expires = std::chrono::duration<double>(parse_duration(text)).count();
-                   });
-    command.option("--uses", "N", "How many machines it admits; by default any number",
-                   [&state](const auto& text) { state.uses = parse_count(text, 1); });
-    command.on_run(invite);
-}
-
 void add_status(Parser& parser) {
     Command<bool> command(parser, "status", "List the pool's nodes", "grid status --json");
     command.json(command.state);
@@ -78,17 +67,21 @@ void add_status(Parser& parser) {
 
 void add_config(Parser& parser) {
     struct State {
-        std::optional<std::string> verb, key, value;
+        std::optional<std::string> verb, key, value, nodes;
         bool json = false;
     };
     Command<State> command(parser, "config", "Show or change the pool's settings",
                            "grid config set lease 1m");
     command.json(command.state.json);
+    command.text("--nodes", "EXPR", "Change a node setting or an attribute of the machines that match",
+                 command.state.nodes);
     command.text("set", "", "The word set, to change a setting", command.state.verb);
     command.text("KEY", "", "The setting", command.state.key);
     command.text("VALUE", "", "Its new value; a list is typed with commas", command.state.value);
     command.on_run([](const State& state) {
-        if (!state.verb) return config({}, state.json);
+        if (!state.verb && !state.nodes) return config({}, state.json);
+        if (state.verb == "set" && state.value && state.nodes)
+            return config_nodes({*state.nodes, *state.key, *state.value}, state.json);
         if (state.verb == "set" && state.value) return config({{{*state.key, *state.value}}}, state.json);
         throw usage_error("config takes either nothing or `set KEY VALUE`",
                           "for example: grid config set lease 1m");
@@ -155,10 +148,11 @@ void add_commands(Parser& parser, const NodeCommands& node) {
               node.node);
     add_down(parser, node.down);
     add_restart(parser, node.restart);
-    add_invite(parser);
+    add_invite_command(parser);
     add_status(parser);
     add_config(parser);
     add_draining_commands(parser);
+    add_pause_command(parser);
     add_remove(parser);
     add_doctor(parser, node.doctor);
     add_image_command(parser);

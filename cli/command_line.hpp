@@ -10,8 +10,9 @@ namespace grid::cli {
 
 // The flags of `grid up` and `grid node`, as typed.
 struct StartOptions {
-    std::optional<std::string> join, name, listen;
+    std::optional<std::string> join, join_file, name, listen;
     api::Settings attributes, settings;
+    GRID_FIELDS(join, join_file, name, listen, attributes, settings)
 };
 
 // The commands that start or stop a node, which the rest of the CLI cannot see. Each returns the exit

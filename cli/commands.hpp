@@ -12,7 +12,6 @@
 
 namespace grid::cli {
 
-int invite(const api::Invite& request);
 int status(bool json);
 int config(const api::Config& request, bool json);
 int usage(const api::Usage& request, bool json);

@@ -9,8 +9,6 @@
 namespace grid::cli {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr std::size_t max_auth_file_bytes = 1 * mib;
 
 // In the order in which skopeo reads them.
@@ -44,7 +42,7 @@ bool covers(std::string key, const job::ImageName& image) {
 
 std::string credentials_in(const std::string& path, const job::ImageName& image) {
     try {
-        const Json file = Json::parse(read_file(path, max_auth_file_bytes));
+        const auto file = nlohmann::json::parse(read_file(path, max_auth_file_bytes));
         if (!file.contains("auths")) return "";
         std::string found;
         for (const auto& [key, entry] : file.at("auths").items()) {
@@ -55,7 +53,7 @@ std::string credentials_in(const std::string& path, const job::ImageName& image)
                                  image.registry));
         }
         return found;
-    } catch (const Json::exception&) {
+    } catch (const nlohmann::json::exception&) {
         warn(fmt::format("{} is not a valid credentials file, and is passed over; log in again to mend it",
                          path));
     } catch (const Error& error) {

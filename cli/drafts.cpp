@@ -14,7 +14,7 @@
 namespace grid::cli {
 namespace {
 
-constexpr std::array ending_signals{SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+constexpr std::array discarding_signals{SIGINT, SIGTERM, SIGHUP, SIGPIPE};
 
 // All that a signal handler needs. Drafts are numbered, from a random start.
 std::atomic<int> current_folder = -1;
@@ -36,7 +36,7 @@ void on_signal(int signal) {
 }
 
 void replace_handlers(sighandler_t old, sighandler_t handler) {
-    for (const int signal : ending_signals) {
+    for (const int signal : discarding_signals) {
         struct sigaction action {};
         if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler == old)
             std::signal(signal, handler);

@@ -1,7 +1,8 @@
-// grid drain and resume.
+// grid drain, resume and pause.
 
 #include "cli/draining.hpp"
 
+#include "cli/job_view.hpp"
 #include "cli/json.hpp"
 #include "cli/restarts.hpp"
 #include "cli/site_commands.hpp"
@@ -18,6 +19,28 @@ api::Resume::Reply resume_node(api::Client& client, const std::string& name) {
     api::Resume::Reply reply = call_through_restart(client, api::Resume{name});
     warn(reply.warning);
     return reply;
+}
+
+void add_pause_command(Parser& parser) {
+    Command<Query<api::Pause>> pause(parser, "pause", "Keep jobs off this desktop for a while",
+                                     "grid pause 2h");
+    pause.json(pause.state.json);
+    pause.option("DURATION", "", "How long, up to 1d; 0 or off ends a pause",
+                 [&state = pause.state](const std::string& text) {
+                     state.seconds = lower(text) == "off"
+                                         ? 0
+                                         : std::chrono::duration<double>(parse_duration(text)).count();
+                 });
+    pause.require("DURATION");
+    pause.on_run([](const auto& query) {
+        api::Client client(api::node_folder());
+        const api::Pause::Reply reply = call_through_restart(client, api::Pause{query.seconds});
+        query.json
+            ? print_json(reply)
+            : print(query.seconds == 0 ? "Jobs may run here again, whenever it is idle.\n"
+                                       : fmt::format("No job runs here until {}.\n", date_text(reply.until)));
+        return 0;
+    });
 }
 
 void add_draining_commands(Parser& parser) {

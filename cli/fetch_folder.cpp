@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 // Files share their flushes.
 constexpr std::size_t committed_at_once = 2000;
 constexpr int max_tries = 1000;
-constexpr mode_t permission_bits = 0777;
+constexpr mode_t kept_mode_bits = 0777;
 
 // The name itself, then as delivery would rename it, then that with a number.
 std::string nth_name(const fs::path& name, job::JobId job, int nth) {
@@ -58,13 +58,13 @@ bool same_content(const Fd& one, const Fd& other, std::string_view name) {
 FetchFolder::FetchFolder(const std::string& path) : path_(path), drafts_(make_folders(path, unflushed_)) {}
 
 void FetchFolder::add_folder(job::JobId job, const std::string& path, mode_t mode) {
-    enter(job, path, (mode & permission_bits) | S_IRWXU);
+    enter(job, path, (mode & kept_mode_bits) | S_IRWXU);
 }
 
 void FetchFolder::write(job::JobId job, const std::string& path, mode_t mode, std::string_view data,
                         bool more) {
     if (!open_) {
-        open_ = drafts_.create((mode & permission_bits) | S_IRUSR);
+        open_ = drafts_.create((mode & kept_mode_bits) | S_IRUSR);
         open_bytes_ = 0;
     }
     write_all(open_->file, data, whole(path));
@@ -92,7 +92,7 @@ FetchFolder::Folder FetchFolder::enter(job::JobId job, const std::string& path, 
     Folder folder{"", Fd(fcntl(drafts_.folder().get(), F_DUPFD_CLOEXEC, 0))};
     const fs::path names(path);
     for (auto name = names.begin(); name != names.end(); ++name)
-        folder = enter_child(folder, *name, job, std::next(name) == names.end() ? mode : permission_bits);
+        folder = enter_child(folder, *name, job, std::next(name) == names.end() ? mode : kept_mode_bits);
     return folder;
 }
 
@@ -115,7 +115,7 @@ FetchFolder::Folder FetchFolder::enter_child(const Folder& parent, const std::st
 
 void FetchFolder::place(const Pending& file) {
     const fs::path wanted(file.path);
-    const Folder folder = enter(file.job, wanted.parent_path(), permission_bits);
+    const Folder folder = enter(file.job, wanted.parent_path(), kept_mode_bits);
     for (int nth = 0; nth < max_tries; ++nth) {
         const std::string name = nth_name(wanted.filename(), file.job, nth);
         if (!take_name(file, folder, name)) continue;

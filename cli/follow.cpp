@@ -24,11 +24,32 @@ auto try_call(const Ask& ask, Millis deadline = Millis::max()) {
     return reply;
 }
 
-void copy_so_far(api::Client& client, api::Logs request, const LogSink& sink) {
+// An attempt that resumes from a checkpoint begins with what earlier ones wrote. That is shown only once.
+class Transcript {
+public:
+    explicit Transcript(const LogSink& to) : sink(to) {}
+
+    void add(const api::Logs::Reply& reply) {
+        if (reply.attempt == 0) return;
+        if (std::exchange(attempt_, reply.attempt) != reply.attempt)
+            shown_ = std::min(shown_, reply.repeated);
+        const std::uint64_t start = reply.next_offset - reply.data.size();
+        sink.write(std::string_view(reply.data).substr(std::clamp(shown_, start, reply.next_offset) - start));
+        shown_ = std::max(shown_, reply.next_offset);
+    }
+
+    const LogSink& sink;
+
+private:
+    std::uint32_t attempt_ = 0;
+    std::uint64_t shown_ = 0;  // of that attempt's log
+};
+
+void copy_so_far(api::Client& client, api::Logs request, Transcript& transcript) {
     for (;;) {
         const api::Logs::Reply reply = call_through_restart(client, request);
         warn_if_stale(reply.warning);
-        sink.write(reply.data);
+        transcript.add(reply);
         if (reply.end || reply.data.empty()) return;
         request.attempt = reply.attempt;
         request.offset = reply.next_offset;
@@ -37,11 +58,12 @@ void copy_so_far(api::Client& client, api::Logs request, const LogSink& sink) {
 
 // What the attempts from the one that was being followed up to `next` wrote unseen.
 void catch_up(api::Client& client, api::Logs request, std::uint32_t attempt, std::uint32_t next,
-              const LogSink& sink) {
+              Transcript& transcript) {
+    const LogSink& sink = transcript.sink;
     request.follow = false;
     for (request.attempt = attempt; request.attempt < next; ++request.attempt, request.offset = 0) {
         try {
-            copy_so_far(client, request, sink);
+            copy_so_far(client, request, transcript);
         } catch (const api::NodeLost&) {
             throw;
         } catch (const Error&) {
@@ -53,8 +75,8 @@ void catch_up(api::Client& client, api::Logs request, std::uint32_t attempt, std
     }
 }
 
-void copy_live(api::Client& client, api::Logs request, const LogSink& sink) {
-    std::uint32_t attempt = sink.from_first ? 1 : 0;
+void copy_live(api::Client& client, api::Logs request, Transcript& transcript) {
+    std::uint32_t attempt = transcript.sink.from_first ? 1 : 0;
     // A job may outlive its attempt, and may run another just before it ends: so only an end that is seen
     // after the job's own is final.
     bool is_last = request.attempt != 0;
@@ -62,11 +84,11 @@ void copy_live(api::Client& client, api::Logs request, const LogSink& sink) {
         const auto reply = try_call([&] { return client.call(request); });
         if (!reply) continue;
         if (reply->attempt > attempt) {
-            if (attempt != 0) catch_up(client, request, attempt, reply->attempt, sink);
+            if (attempt != 0) catch_up(client, request, attempt, reply->attempt, transcript);
             attempt = reply->attempt;
             if (std::exchange(request.offset, 0) != 0) continue;
         }
-        sink.write(reply->data);
+        transcript.add(*reply);
         if (!reply->data.empty()) request.offset = reply->next_offset;
         // A stale copy answers at once, with or without news.
         if (!reply->end && reply->data.empty() && !reply->warning.empty())
@@ -117,7 +139,8 @@ std::optional<api::Wait::Reply> wait_for_jobs(api::Client& client, api::Wait req
 }
 
 void copy_logs(api::Client& client, api::Logs request, const LogSink& sink) {
-    (request.follow ? copy_live : copy_so_far)(client, std::move(request), sink);
+    Transcript transcript(sink);
+    (request.follow ? copy_live : copy_so_far)(client, std::move(request), transcript);
 }
 
 }  // namespace grid::cli

@@ -110,6 +110,7 @@ std::string note_text(const job::PlainAd& ad) {
         case JobStatus::held: return text_in(ad, "HoldReason");
         case JobStatus::removed: return text_in(ad, "RemoveReason");
         case JobStatus::running: return text_in(ad, "RunNote");
+        case JobStatus::frozen: return "its desktop is in use";
         default: return text_in(ad, "ResultNote");
     }
 }

@@ -1,4 +1,4 @@
-// grid invite, status, config and usage.
+// grid status, config and usage.
 
 #include <cmath>
 
@@ -19,7 +19,10 @@ std::string memory_text(std::int64_t megabytes) {
 
 std::string note_on(const api::NodeStatus& node) {
     std::vector<std::string> notes;
-    if (node.desktop) notes.emplace_back("desktop");
+    if (node.desktop)
+        notes.push_back(node.why_desktop.empty() ? "desktop"
+                                                 : fmt::format("desktop, since {}", node.why_desktop));
+    if (node.limited) notes.emplace_back("limited");
     if (!node.reason.empty()) notes.push_back(node.reason);
     if (node.state != "ready" && node.jobs > 0) notes.push_back("still has " + counted(node.jobs, "job"));
     if (!node.gpus.empty()) {
@@ -102,12 +105,6 @@ int usage(const api::Usage& request, bool json) {
     warn(reply.warning);
     json ? print_json(reply.rows) : print_usage(reply.rows);
     if (!json && reply.rows.empty()) say("no job has run in that time; --since 30d looks further back");
-    return 0;
-}
-
-int invite(const api::Invite& request) {
-    const auto reply = api::Client(api::node_folder()).call(request);
-    print(reply.token + "\n");
     return 0;
 }
 

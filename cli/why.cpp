@@ -219,6 +219,13 @@ void show_job(const api::Why::Reply& reply) {
     const std::string note = text_in(ad, "ResultNote");
     if (!note.empty() && text_in(ad, "HoldReason").find(note) == std::string::npos)
         paragraph("Note: " + note);
+    if (const std::string lost = text_in(ad, "CheckpointNote"); !lost.empty()) paragraph("Note: " + lost);
+    if (const std::int64_t saved = number_in(ad, "JobLastCheckpointTime");
+        number_in(ad, "CheckpointBytes") != 0 && status_of(ad) != JobStatus::removed) {
+        paragraph(fmt::format("Its last checkpoint, of {}, is from {}.",
+                              format_size(static_cast<std::uint64_t>(number_in(ad, "CheckpointBytes"))),
+                              date_text(saved)));
+    }
     if (reply.attempts.size() > (status_of(ad) == JobStatus::idle && reply.prospects ? 0U : 1U))
         show_attempts(reply.attempts);
     if (next.empty()) return;

@@ -5,6 +5,9 @@
 #include <net/if.h>
 #include <sys/socket.h>
 
+#include <netpacket/packet.h>
+#include <poll.h>
+#include <unistd.h>
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -51,17 +54,27 @@ bool is_container_bridge(std::string_view name) {
     return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
-std::vector<Interface> running_interfaces() {
+// Visits the addresses of one family, apart from loopback's.
+template <class Visit>
+void each_address(int family, const Visit& visit) {
     ifaddrs* first = nullptr;
     if (getifaddrs(&first) != 0) throw os_error("list the network interfaces", "pass --listen IP:PORT");
     const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
-    std::vector<Interface> interfaces;
     for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
-        if (each->ifa_addr == nullptr || each->ifa_addr->sa_family != AF_INET) continue;
-        if ((each->ifa_flags & IFF_UP) == 0 || (each->ifa_flags & IFF_LOOPBACK) != 0) continue;
-        interfaces.push_back(
-            {each->ifa_name, text_of(*reinterpret_cast<const sockaddr_in*>(each->ifa_addr))});
+        if (each->ifa_addr != nullptr && each->ifa_addr->sa_family == family &&
+            (each->ifa_flags & IFF_LOOPBACK) == 0)
+            visit(*each);
     }
+}
+
+sockaddr_in as_ipv4(const sockaddr* address) { return *reinterpret_cast<const sockaddr_in*>(address); }
+
+std::vector<Interface> running_interfaces() {
+    std::vector<Interface> interfaces;
+    each_address(AF_INET, [&](const ifaddrs& each) {
+        if ((each.ifa_flags & IFF_UP) != 0)
+            interfaces.push_back({each.ifa_name, text_of(as_ipv4(each.ifa_addr))});
+    });
     return interfaces;
 }
 
@@ -109,6 +122,43 @@ std::string choose_ip(const std::vector<Interface>& interfaces, std::string_view
         if (first == nullptr) first = &each;
     }
     return first != nullptr ? first->ip : loopback_ip;
+}
+
+std::vector<std::string> broadcast_ips() {
+    std::vector<std::string> ips;
+    each_address(AF_INET, [&](const ifaddrs& each) {
+        if ((each.ifa_flags & IFF_UP) == 0 || (each.ifa_flags & IFF_BROADCAST) == 0 ||
+            is_container_bridge(each.ifa_name))
+            return;
+        sockaddr_in address = as_ipv4(each.ifa_addr);
+        address.sin_addr.s_addr |= ~as_ipv4(each.ifa_netmask).sin_addr.s_addr;
+        ips.push_back(text_of(address));
+    });
+    return ips;
+}
+
+std::vector<std::string> hardware_addresses() {
+    std::vector<std::string> addresses;
+    each_address(AF_PACKET, [&](const ifaddrs& each) {
+        constexpr std::size_t ethernet_bytes = 6;
+        const auto* link = reinterpret_cast<const sockaddr_ll*>(each.ifa_addr);
+        if (link->sll_halen == ethernet_bytes && !is_container_bridge(each.ifa_name))
+            addresses.push_back(to_hex({reinterpret_cast<const char*>(link->sll_addr), ethernet_bytes}));
+    });
+    std::erase(addresses, "000000000000");
+    return addresses;
+}
+
+bool accepts_connections(const Address& address, Millis timeout) {
+    const sockaddr_in peer{
+        .sin_family = AF_INET, .sin_port = htons(address.port), .sin_addr = parse_ip(address.ip)};
+    const Fd probe{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&peer), sizeof peer) != 0 &&
+        errno != EINPROGRESS)
+        return false;
+    pollfd watched{.fd = probe.get(), .events = POLLOUT};
+    return TEMP_FAILURE_RETRY(poll(&watched, 1, static_cast<int>(timeout.count()))) == 1 &&
+           watched.revents == POLLOUT;
 }
 
 std::string own_ip() { return choose_ip(running_interfaces(), default_route_interface()); }

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "base/units.hpp"
 
 namespace grid::gossip {
 
@@ -26,6 +27,15 @@ std::string ip_towards(const std::string& ip);
 
 // What a founder advertises: choose_ip over this machine's interfaces that are up.
 std::string own_ip();
+
+inline bool is_loopback(std::string_view address) { return address.starts_with("127."); }
+
+// Of this machine's networks, less those of containers. Both throw Error.
+std::vector<std::string> broadcast_ips();
+std::vector<std::string> hardware_addresses();  // in hex
+
+// Whether a TCP connection comes about in time. Blocks.
+bool accepts_connections(const Address& address, Millis timeout);
 
 struct Interface {
     std::string name;

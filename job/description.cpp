@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/error.hpp"
+#include "job/checkpointing.hpp"
 #include "job/fencing.hpp"
 #include "job/places.hpp"
 #include "job/reshaper.hpp"
@@ -142,6 +143,7 @@ private:
                                         "AllowedJobDuration",
                                         attribute::avoid,
                                         attribute::on_home,
+                                        attribute::prefers_always_on,
                                         "RequireGPUs",
                                         "ContainerImage",
                                         "DockerImage"};

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/error.hpp"
+#include "job/checkpointing.hpp"
 #include "job/fencing.hpp"
 #include "job/places.hpp"
 #include "job/terms.hpp"
@@ -25,13 +26,19 @@ constexpr std::array<Feature, 4> refused{{
     {"JobUniverse", "13", "the vm universe"},
 }};
 
-constexpr std::array<Feature, 8> without_effect{{
+constexpr std::array<Feature, 5> without_effect{{
+    {"CheckpointDestination", nullptr, "checkpoint_destination"},
     {"ConcurrencyLimits", nullptr, "concurrency_limits"},
     {"DeferralTime", nullptr, "deferral_time"},
-    {"KillSig", nullptr, "kill_sig"},
     {"StreamErr", nullptr, "stream_error"},
     {"StreamOut", nullptr, "stream_output"},
+}};
+
+constexpr std::array<Feature, 6> idle_before_format_4{{
+    {attribute::moves_process, nullptr, "checkpoint = process"},
+    {"KillSig", nullptr, "kill_sig"},
     {"SuccessCheckpointExitCode", nullptr, "checkpoint_exit_code"},
+    {attribute::checkpoint_interval, nullptr, "checkpoint_interval"},
     {"TransferCheckpoint", nullptr, "transfer_checkpoint_files"},
     {"WhenToTransferOutput", "\"ON_EXIT_OR_EVICT\"", "when_to_transfer_output = ON_EXIT_OR_EVICT"},
 }};
@@ -138,6 +145,9 @@ std::vector<std::string> check_support(const Batch& batch, std::uint32_t pool_fo
             "this pool may not act on {} until its machines run grid 0.3.0 or later; see `grid status`",
             early));
     }
+    if (const std::string early = pool_format < 4 ? names_of_used(idle_before_format_4, jobs) : "";
+        !early.empty())
+        warnings.push_back(fmt::format("grid does not act on {} until every node is upgraded", early));
     return warnings;
 }
 

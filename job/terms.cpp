@@ -80,14 +80,14 @@ std::string shown(std::string_view text) { return printable(text.substr(0, 80));
 }
 
 // Empty unless it is a string.
-std::string text_of(const classad::Ad& ad, std::string_view name) {
+std::string text_or_empty(const classad::Ad& ad, std::string_view name) {
     const Value value = classad::evaluate_attribute(name, ad);
     const auto* text = value.get<std::string>();
     return text != nullptr ? *text : "";
 }
 
 std::string person_of(const classad::Ad& ad) {
-    if (std::string given(trim(text_of(ad, attribute::person))); !given.empty()) {
+    if (std::string given(trim(text_or_empty(ad, attribute::person))); !given.empty()) {
         if (given.size() <= max_person_bytes && printable(given) == given && given != "*" && is_named(given))
             return given;
         throw Error{
@@ -95,12 +95,12 @@ std::string person_of(const classad::Ad& ad) {
             fmt::format("set GRID_PERSON to a name such as ada, of up to {} bytes", max_person_bytes)};
     }
     for (const char* name : {"AcctGroup", "AccountingGroup"}) {
-        const std::string group = text_of(ad, name);
+        const std::string group = text_or_empty(ad, name);
         if (is_named(group) && !group.starts_with("nice-user"))
             return printable(group.substr(0, max_person_bytes));
     }
     for (const char* name : {attribute::submit_folder, "Iwd"}) {
-        const std::string folder = text_of(ad, name);
+        const std::string folder = text_or_empty(ad, name);
         if (folder.starts_with('/')) return normal_path(folder).substr(0, max_folder_bytes);
     }
     return "";

@@ -32,7 +32,8 @@ void answer_stranger(Context& context, const gossip::PublicKey& key, std::string
     try {
         const JoinRequest request = read_request(message, context.view.roster());
         const Admit admit{{store::hash_of_secret(request.secret), {request.name, {request.address, key}}},
-                          request.only_owner};
+                          request.only_owner,
+                          request.spare_name};
         context.coordinator.ask(admit, or_fail(refuse, [&context, reply](const Admit::Reply& welcome) {
                                     context.view.adopt(welcome.roster);
                                     reply(encode(JoinReply{.welcome = welcome}));

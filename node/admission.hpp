@@ -14,13 +14,15 @@ struct JoinRequest {
     std::string name;
     std::string address;
     std::string only_owner;
-    GRID_FIELDS(format, pool, secret, name, address, only_owner)
+    std::string spare_name;
+    GRID_FIELDS(format, pool, secret, name, address, only_owner, spare_name)
 };
 
 struct JoinReply {
     std::optional<Error> refusal;
     Admit::Reply welcome;
-    GRID_FIELDS(refusal, welcome)
+    bool blocked = false;  // the newcomer could not be dialled back
+    GRID_FIELDS(refusal, welcome, blocked)
 };
 
 // Redeems a token for `key`. Any other message is refused.

@@ -36,8 +36,10 @@ struct Advert {
     std::uint32_t resumable = 0;      // so many
 
     std::vector<Card> cards;  // that it offers
+    std::string why_desktop;  // or why not
+    std::string owner;        // why it is not idle enough to take jobs. The Node fills this in
     GRID_FIELDS(address, attributes, only_owner, problem, leaving, desktop, run, version, format, disk,
-                in_doubt, refills, mending, faults, resumable, resumes, cards)
+                in_doubt, refills, mending, faults, resumable, resumes, cards, why_desktop, owner)
 };
 
 }  // namespace grid::node

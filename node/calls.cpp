@@ -1,11 +1,26 @@
 #include "node/calls.hpp"
 
+#include <algorithm>
 #include "base/text.hpp"
 
 namespace grid::node {
 namespace {
 
 Error no_answer() { return {"a peer did not answer", "see `grid status`, and try again", unreachable}; }
+
+// Any kind that is not named here is for full members alone.
+bool is_open_to_limited(std::string_view kind) {
+    constexpr auto open = std::to_array<std::string_view>({
+        "gossip",  "moved",      "roster",  "copy",    "barrier",  // being a member
+        "report",  "chunk",      "damaged", "hold",    "pins",     // running jobs
+        "propose", "submission", "image",   "images",  "pull",     // submitting them
+        "status",  "settings",   "events",  "jobs",    "batches",
+        "why",     "usage",      "await",   "locate",  "log",  // asking
+        "enter",   "send",       "receive", "hang_up",         // sessions
+    });
+    if (kind.starts_with('?')) kind.remove_prefix(1);
+    return std::ranges::count(open, kind) > 0;
+}
 
 gossip::Lane lane_for(const std::string& body, std::size_t bulk_from) {
     return body.size() >= bulk_from ? gossip::Lane::bulk : gossip::Lane::control;
@@ -78,11 +93,22 @@ void Calls::handle(NodeId from, const Envelope& envelope) {
             throw Error{"a peer sent a message that this release of grid does not know",
                         "upgrade grid on every node"};
         }
+        if (from != self_ && limited_.contains(from) && !is_open_to_limited(envelope.kind))
+            throw Error{fmt::format("a machine that joined by a limited invitation may not send \"{}\"",
+                                    envelope.kind),
+                        "use a full member", "denied"};
         handler->second.run(from, envelope.body, reply);
     } catch (const Error& error) {
         if (envelope.purpose != Purpose::request) throw;
         reply(error);
     }
+}
+
+void Calls::check_user(NodeId from, const std::string& user, bool as_admin) const {
+    const auto suffix = limited_.find(from);
+    if (suffix == limited_.end() || (!as_admin && (user.empty() || user.ends_with(suffix->second)))) return;
+    throw Error{"a machine that joined by a limited invitation speaks only for its own users",
+                "use a full member", "denied"};
 }
 
 bool Calls::receive_own() {

@@ -22,6 +22,10 @@ public:
     // Messages carry these. One of another epoch is dropped; if that is an older one, `on_outdated` hears.
     void set_pool(std::uint32_t format, store::Epoch epoch) { format_ = format, epoch_ = epoch; }
     std::function<void(NodeId)> on_outdated;
+    // Members that are heard only on some matters, and only for the users whose names have these endings.
+    void set_limited(std::map<NodeId, std::string> suffixes) { limited_ = std::move(suffixes); }
+    // Throws Error unless that node may speak for that user.
+    void check_user(NodeId from, const std::string& user, bool as_admin = false) const;
     // While muted, it neither sends to peers nor hears them.
     void mute(bool muted) { muted_ = muted; }
 
@@ -53,8 +57,8 @@ public:
     template <class Request, class Handle>
     void serve(Handle handle, gossip::Lane reply_lane = gossip::Lane::control) {
         using Reply = typename Request::Reply;
-        const auto run = [handle](NodeId from, std::string_view body, const Then<std::string>& reply) {
-            handle(from, decode<Request>(body),
+        const auto run = [this, handle](NodeId from, std::string_view body, const Then<std::string>& reply) {
+            handle(from, checked(from, decode<Request>(body)),
                    Then<Reply>(or_fail(reply, [reply](const Reply& value) { reply(encode(value)); })));
         };
         handlers_[Request::kind] = {run, reply_lane == gossip::Lane::bulk ? 0 : bulk_from<Request>()};
@@ -92,6 +96,15 @@ private:
         return SIZE_MAX;
     }
 
+    template <class Request>
+    Request checked(NodeId from, Request request) const {
+        if constexpr (requires { request.caller; })
+            check_user(from, request.caller.name, request.caller.admin);
+        if constexpr (requires { request.user; }) check_user(from, request.user);
+        if constexpr (requires { request.owner; }) check_user(from, request.owner);
+        return request;
+    }
+
     void send(NodeId to, gossip::Lane lane, Purpose purpose, std::string_view kind, std::uint64_t call,
               std::string body, std::uint32_t format);
     bool audible(NodeId from, const Envelope& envelope);
@@ -105,6 +118,7 @@ private:
     std::map<std::string_view, Handler> handlers_;
     std::map<CallId, Pending> pending_;
     std::deque<std::string> own_;
+    std::map<NodeId, std::string> limited_;
     std::uint32_t format_ = 1;
     store::Epoch epoch_;
     bool muted_ = false;

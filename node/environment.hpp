@@ -119,6 +119,8 @@ enum class LocalKey : char {
     refills = 'l',  // Advert::refills
     notices = 'n',
     faults = 'd',
+    pause = 'u',
+    decrees = 'o',
     epilog = 'p',  // the attempt's name
 };
 

@@ -3,6 +3,7 @@
 #include "node/admission.hpp"
 #include "node/service/draining.hpp"
 #include "node/service/image_service.hpp"
+#include "node/service/membership.hpp"
 #include "node/sessions/sessions.hpp"
 #include "store/records.hpp"
 
@@ -60,10 +61,11 @@ Node::Node(Environment& environment, Options options)
       recovery_(context_, replica_, copies_, ledger_),
       backups_(context_, replica_, queries_, cache_, transfer_, keeper_, recovery_),
       service_(context_, queries_, transfer_, submissions_, recovery_, backups_),
-      visits_(context_),
+      visits_(context_, std::bind_front(&Worker::may_see, &worker_)),
       notifier_(context_, replica_.state()) {
     serve_sessions(context_, queries_, service_.ops());
     serve_draining(context_, health_, service_.ops());
+    serve_membership(context_, service_.ops());
     serve_images(context_, images_, submissions_, service_.ops());
     health_.on_change = [this] { publish(); };
     if (replica_.in_doubt()) ledger_.note_loss();
@@ -116,6 +118,11 @@ void Node::set_disk(DiskState state, std::string reason) {
     publish();
 }
 
+void Node::set_presence(const Presence& presence) {
+    worker_.on_owner(presence);
+    if (std::exchange(owner_, presence.reason) != presence.reason) publish();
+}
+
 void Node::publish() {
     Advert advert = options_.advert;
     advert.version = GRID_VERSION;
@@ -125,9 +132,11 @@ void Node::publish() {
     advert.faults = health_.reasons();
     advert.resumable = static_cast<std::uint32_t>(health_.resumable().size());
     advert.resumes = health_.resumes();
+    advert.owner = owner_;
+    if (!advert.only_owner.empty()) advert.only_owner += context_.view.roster().suffix_of(context_.self);
     // An earlier release may be the coordinator.
     if (advert.problem.empty() && context_.view.roster().format < 4)
-        advert.problem = grid::join(advert.faults, "; ");
+        advert.problem = advert.faults.empty() ? owner_ : grid::join(advert.faults, "; ");
     advert.in_doubt = replica_.in_doubt();
     advert.refills = ledger_.losses();
     advert.mending = keeper_.mending();

@@ -32,6 +32,7 @@ public:
     // A new node calls found() or join(). Any node may call join() with a roster that it has heard of.
     bool has_pool() const { return !context_.view.roster().pool.empty(); }
     void found();
+    void rename(std::string name) { options_.name = std::move(name); }
     void join(store::Roster roster) { context_.view.adopt(std::move(roster)); }
 
     void tick();
@@ -45,6 +46,9 @@ public:
     // Unless it is sound, the node gives `reason` for running no jobs, and hands over its vote and its
     // office.
     void set_disk(DiskState state, std::string reason);
+    // For a desktop that yields to its owner: soon after the start, and then regularly.
+    void set_presence(const Presence& presence);
+    NodeId id() const { return context_.self; }
     Service& service() { return service_; }
     Health& health() { return health_; }
     Worker& worker() { return worker_; }
@@ -93,6 +97,7 @@ private:
     Notifier notifier_;
     std::unique_ptr<Coordinator> coordinator_;
     Millis next_correction_{};
+    std::string owner_;                  // as in the advert
     std::uint32_t published_for_ = 0;    // the pool's format, which the advert depends on
     std::map<NodeId, Millis> moved_at_;  // peers whose address is their own word, and when they last gave it
 };

@@ -17,7 +17,7 @@ constexpr std::size_t max_attribute_bytes = 8 * kib;
 
 // The scheduler counts these, so they come from settings alone.
 constexpr std::array counted{"Cpus", "Memory", "Disk"};
-constexpr std::size_t max_gpus_digits = 3;
+constexpr std::size_t max_gpus_digits = 3, max_folder_bytes = 400;
 
 std::int64_t parse_cpus(std::string_view text) {
     std::int64_t cpus = -1;
@@ -88,12 +88,34 @@ void check_period(const std::string& key, const std::string& value) {
         throw Error{fmt::format("{} is {}", key, printable(value)), "give from 100ms to 1d"};
 }
 
-Check check_of(const std::string& key) {
+void check_wait(const std::string& /*key*/, const std::string& value) { parse_duration(value); }
+
+void check_folder(const std::string& key, const std::string& value) {
+    if (!value.starts_with('/') || printable(value) != value || value.size() > max_folder_bytes)
+        throw Error{fmt::format("{} is \"{}\"", key, printable(value)), "give a folder's whole path"};
+}
+
+std::optional<double> parse_load(const std::string& text) {
+    if (lower(text) == "none") return std::nullopt;
+    double cores = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), cores);
+    if (error == std::errc{} && *end == '\0' && cores > 0) return cores;
+    throw Error{fmt::format("desktop.load is \"{}\"", printable(text)),
+                "give a number of cores, such as 0.75, or none"};
+}
+
+const std::map<std::string, Check>& all_checks() {
     static const std::map<std::string, Check> checks{
         {"cache", check_size},
         {"cgroups", [](const std::string&, const std::string& value) { parse_cgroups(value); }},
         {"cpus", [](const std::string&, const std::string& value) { parse_cpus(value); }},
         {"desktop", [](const std::string&, const std::string& value) { parse_desktop(value); }},
+        {"desktop.evict_after", check_wait},
+        {"desktop.input", check_folder},
+        {"desktop.load", [](const std::string&, const std::string& value) { parse_load(value); }},
+        {"desktop.resume_after", check_wait},
+        {"desktop.start_after", check_wait},
+        {"desktop.terminals", check_folder},
         {"disk", check_size},
         {"epilog", check_script},
         {"health_check", check_script},
@@ -105,6 +127,11 @@ Check check_of(const std::string& key) {
         {"writable",
          [](const std::string& name, const std::string& value) { store::parse_folders(name, value); }},
         {"zone", [](const std::string&, const std::string&) {}}};
+    return checks;
+}
+
+Check check_of(const std::string& key) {
+    const auto& checks = all_checks();
     if (const auto found = checks.find(lower(key)); found != checks.end()) return found->second;
     std::vector<std::string> names;
     names.reserve(checks.size());
@@ -139,6 +166,12 @@ void Settings::merge(const Typed& settings, const Typed& typed_attributes) {
     }
 }
 
+bool Settings::is_setting(const std::string& key) {
+    const std::string name = lower(key);
+    return all_checks().contains(name) || name.find('.') != std::string::npos || name == "name" ||
+           name == "listen";
+}
+
 std::optional<std::int64_t> Settings::cpus() const {
     return values.contains("cpus") ? std::optional(parse_cpus(values.at("cpus"))) : std::nullopt;
 }
@@ -152,6 +185,19 @@ std::string Settings::zone() const { return values.contains("zone") ? values.at(
 
 std::optional<bool> Settings::desktop() const {
     return values.contains("desktop") ? parse_desktop(values.at("desktop")) : std::nullopt;
+}
+
+DesktopRules Settings::desktop_rules() const {
+    DesktopRules rules;
+    for (const auto& [key, value] : values) {
+        if (key == "desktop.start_after") rules.start_after = parse_duration(value);
+        if (key == "desktop.resume_after") rules.resume_after = parse_duration(value);
+        if (key == "desktop.evict_after") rules.evict_after = parse_duration(value);
+        if (key == "desktop.input") rules.input = value;
+        if (key == "desktop.terminals") rules.terminals = value;
+        if (key == "desktop.load") rules.load = parse_load(value);
+    }
+    return rules;
 }
 
 bool Settings::cgroups() const { return !values.contains("cgroups") || parse_cgroups(values.at("cgroups")); }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "job/batch.hpp"
+#include "node/desktop/rules.hpp"
 #include "node/health/rules.hpp"
 
 namespace grid::node {
@@ -21,11 +22,18 @@ struct Settings {
     // Takes what follows --set and --attr; an empty value restores the default. Throws Error.
     void merge(const Typed& settings, const Typed& typed_attributes);
 
+    // A key that is no setting, and has no dot, names an attribute.
+    static bool is_setting(const std::string& key);
+    void assign(const std::string& key, const std::string& value) {
+        is_setting(key) ? merge({{key, value}}, {}) : merge({}, {{key, value}});
+    }
+
     std::optional<std::int64_t> cpus() const;
     std::optional<std::uint64_t> size(const std::string& key) const;
     std::string zone() const;
     // Nothing for `auto`.
     std::optional<bool> desktop() const;
+    DesktopRules desktop_rules() const;
     bool cgroups() const;
     // The attribute.
     std::optional<std::size_t> gpus() const;

@@ -96,10 +96,13 @@ void View::use(store::Roster roster) {
     const store::Roster before = std::exchange(roster_, std::move(roster));
     std::vector<gossip::Contact> contacts;
     std::vector<NodeId> ids;
+    std::map<NodeId, std::string> limited;
     for (const auto& [id, member] : roster_.members) {
         contacts.push_back(member.contact);
         ids.push_back(id);
+        if (member.limited) limited[id] = roster_.suffix_of(id);
     }
+    calls_.set_limited(std::move(limited));
     hint_.roster_version = roster_.version;
     calls_.set_pool(roster_.format, roster_.epoch);
     environment_.set_peers(contacts);
@@ -237,6 +240,8 @@ api::NodeStatus View::status_of(NodeId node) const {
                            .role = roles.at(static_cast<std::size_t>(member.role)),
                            .address = member.contact.address,
                            .attributes = job::to_plain(job::to_ad(known.attributes))};
+    status.why_desktop = known.why_desktop;
+    status.limited = member.limited;
     status.cpus = number_in(status.attributes, "Cpus");
     status.memory_mb = number_in(status.attributes, "Memory");
     for (const Card& card : known.cards) {
@@ -259,6 +264,9 @@ api::NodeStatus View::status_of(NodeId node) const {
         status.state = "drained";
         status.reason = fmt::format("grid {} cannot read the pool's format, {}; upgrade it", known.version,
                                     roster_.format);
+    } else if (!known.owner.empty()) {
+        status.state = "owner";
+        status.reason = known.owner;
     } else if (known.in_doubt) {
         status.reason = "its log was damaged, and waits to be refilled from the other voters";
     }
@@ -286,6 +294,7 @@ void View::changed(NodeId node) {
 }
 
 void View::heard(NodeId from, gossip::Hint hint) {
+    if (!roster_.suffix_of(from).empty()) return;
     learn_coordinator(hint.term, hint.coordinator);
     if (hint.roster_version <= std::max(roster_.version, fetching_version_)) return;
     fetching_version_ = hint.roster_version;

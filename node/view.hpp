@@ -53,6 +53,7 @@ public:
     // Removed, or down for longer than a restart takes: its vote and its copies should be replaced.
     bool lost(NodeId node) const;
     bool always_on(NodeId node) const { return advert(node) == nullptr || !advert(node)->desktop; }
+    bool in_use(NodeId node) const { return advert(node) != nullptr && !advert(node)->owner.empty(); }
     std::string zone(NodeId node) const;
 
     // Why an administrator, or the machine itself, has taken it out of service.

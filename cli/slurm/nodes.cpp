@@ -62,7 +62,7 @@ const api::NodeStatus* find_node(const api::Status::Reply& pool, const std::stri
 }
 
 Words reasons_of(const api::NodeStatus& node) {
-    if (node.state == "ready") return {};
+    if (node.state == "ready" || node.state == "owner") return {};
     Words reasons = split_list(node.reason, ";");
     const char *own = std::getenv("GRID_CHECK_REASONS"), *checked = std::getenv("GRID_NODE");
     if (own == nullptr || checked == nullptr || node.name != checked) return reasons;

@@ -18,6 +18,8 @@ constexpr Millis doctors_patience = 5s;
 Diagnosis state_of(const api::NodeStatus& own) {
     if (own.state == "ready")
         return {"node", "ok", fmt::format("{} takes jobs, at {}", own.name, own.address)};
+    if (own.state == "owner")
+        return {"node", "ok", fmt::format("{} takes jobs once it is idle: {}", own.name, own.reason)};
     return {"node", "failed", fmt::format("{} is {}: {}", own.name, own.state, own.reason),
             own.state == "drained"
                 ? fmt::format("mend that; if it stays drained, type `grid resume {}`", own.name)
@@ -39,7 +41,11 @@ std::vector<std::string> examine_node(const std::string& folder, std::vector<Dia
         const api::Status::Reply pool = client.call(api::Status{});
         if (const auto own = std::ranges::find(pool.nodes, pool.node, &api::NodeStatus::name);
             own != pool.nodes.end())
-            found.insert(found.end(), {state_of(*own), limits_of(*own)});
+            found.insert(found.end(),
+                         {state_of(*own),
+                          limits_of(*own),
+                          {"desktop", "ok",
+                           fmt::format("{}, since {}", own->desktop ? "yes" : "no", own->why_desktop)}});
         found.push_back(
             pool.coordinator
                 ? Diagnosis{"pool", "ok", fmt::format("{} coordinates. {}", *pool.coordinator, pool.survives)}

@@ -3,11 +3,13 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
+#include <filesystem>
 
 #include "base/codec.hpp"
 #include "base/file.hpp"
 #include "base/process.hpp"
 #include "cli/output.hpp"
+#include "cli/start/service.hpp"
 #include "node/api/client.hpp"
 #include "node/api/folder.hpp"
 #include "node/daemon/daemon.hpp"
@@ -31,8 +33,17 @@ struct Verdict {
 };
 
 node::DaemonOptions daemon_options(const StartOptions& options) {
-    return {api::node_folder(), options.join,     options.name,
+    return {api::node_folder(), options.join,     options.join_file, options.name,
             options.listen,     options.settings, options.attributes};
+}
+
+// The system's node never founds a pool of its own beside the one that it was meant for.
+StartOptions with_token_file(StartOptions options) {
+    if (!options.join && !options.join_file && api::chosen_folder().empty() && geteuid() == 0 &&
+        access(api::system_token_file, F_OK) == 0)
+        options.join_file = api::system_token_file;
+    if (options.join_file) options.join_file = std::filesystem::absolute(*options.join_file);
+    return options;
 }
 
 void show(const std::string& summary, const std::vector<std::string>& warnings) {
@@ -97,37 +108,51 @@ void warn_if_needed(const std::string& folder) {
     }
 }
 
-}  // namespace
-
-int up(const StartOptions& options) {
+// Returns the pipe that it answers on.
+Fd fork_node(const StartOptions& options) {
     const node::DaemonOptions daemon = daemon_options(options);
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) throw os_error("start the node");
-    const Fd from_node{ends[0]};
-    Fd to_parent{ends[1]};
+    Fd from_node{ends[0]};
+    const Fd to_parent{ends[1]};
     const pid_t child = fork();
     if (child < 0) throw os_error("start the node");
     if (child == 0) run_in_background(daemon, detach(to_parent));
+    return from_node;
+}
 
-    to_parent = {};
+Verdict await_verdict(const Fd& from_node, bool joins) {
     pollfd answer{.fd = from_node.get(), .events = POLLIN};
-    if (options.join && poll(&answer, 1, static_cast<int>(quiet_join.count())) == 0)
+    if (joins && poll(&answer, 1, static_cast<int>(quiet_join.count())) == 0)
         say("waiting for the pool to admit this node");
     const std::string bytes = read_up_to(from_node, 1 * mib, "the node's answer");
-    if (bytes.empty())
-        throw Error{"the node stopped while it started",
-                    fmt::format("see {}/{}", daemon.folder, api::log_file)};
-    const auto verdict = decode<Verdict>(bytes);
+    if (!bytes.empty()) return decode<Verdict>(bytes);
+    return {Error{"the node stopped while it started",
+                  fmt::format("see {}/{}", api::node_folder(), api::log_file)}};
+}
+
+}  // namespace
+
+int up(const StartOptions& typed) {
+    const StartOptions options = with_token_file(typed);
+    // A second node is refused for the folder's lock.
+    const bool as_service = wants_service() && !node::FolderLock::holder(api::node_folder());
+    const Verdict verdict =
+        await_verdict(as_service ? start_service(options) : fork_node(options), options.join.has_value());
+    if (as_service) settle_service(!verdict.error);
     if (verdict.error) throw Error(*verdict.error);
-    show(verdict.summary, verdict.warnings);
+    show(verdict.summary + (as_service ? "; it starts at every boot" : ""), verdict.warnings);
     return 0;
 }
 
-int run_node(const StartOptions& options) {
+int run_node(const StartOptions& typed) {
+    const std::optional<node::Handover> handover = node::take_handover();
+    StartOptions options = handover ? typed : with_token_file(typed);
+    if (Fd caller = handover ? Fd{} : hear_flags(options))
+        run_in_background(daemon_options(options), std::move(caller));
     node::DaemonOptions daemon = daemon_options(options);
-    daemon.handover = node::take_handover();
-    if (daemon.handover && !daemon.handover->foreground)
-        run_in_background(daemon, Fd{daemon.handover->report_fd});
+    daemon.handover = handover;
+    if (handover && !handover->foreground) run_in_background(daemon, Fd{handover->report_fd});
     daemon.foreground = true;
     daemon.on_ready = show;
     node::run_daemon(daemon);

@@ -82,7 +82,8 @@ api::Status::Reply await_readiness(const std::string& folder) {
         try {
             api::Status::Reply pool = api::Client(folder).call(api::Status{});
             const std::string state = own_row(pool).state;
-            if ((pool.coordinator && (state == "ready" || state == "drained")) || steady_now() >= deadline)
+            if ((pool.coordinator && state != "suspect" && state != "down" && !state.empty()) ||
+                steady_now() >= deadline)
                 return pool;
         } catch (const api::NodeLost&) {
             if (steady_now() >= deadline) throw;  // its socket is there a moment before it listens

@@ -13,7 +13,7 @@ using Environment = std::map<std::string, std::string>;
 
 constexpr std::string_view blanks = " \t\r\n";
 
-bool is_blank(char c) { return blanks.find(c) != std::string_view::npos; }
+bool separates_words(char c) { return blanks.find(c) != std::string_view::npos; }
 
 // Nothing if a quote is left open.
 std::optional<Words> split_words(std::string_view text) {
@@ -21,7 +21,7 @@ std::optional<Words> split_words(std::string_view text) {
     bool quoted = false;
     bool in_word = false;
     for (std::size_t i = 0; i < text.size(); ++i) {
-        if (!quoted && is_blank(text[i])) {
+        if (!quoted && separates_words(text[i])) {
             in_word = false;
             continue;
         }
@@ -45,7 +45,7 @@ std::string quote_word(std::string_view word) {
     std::string out;
     bool quoted = false;
     for (const char c : word) {
-        if (quoted != (is_blank(c) || c == '\'')) {
+        if (quoted != (separates_words(c) || c == '\'')) {
             out += '\'';
             quoted = !quoted;
         }
@@ -68,7 +68,7 @@ Value list_to_args(const Call& call) {
     Words words;
     for (const Value& item : **call[0].get<List>()) {
         const auto* word = item.get<std::string>();
-        if (!word || (version == 1 && std::ranges::any_of(*word, is_blank))) return error_value();
+        if (!word || (version == 1 && std::ranges::any_of(*word, separates_words))) return error_value();
         words.push_back(version == 1 ? *word : quote_word(*word));
     }
     return {join(words, " ")};
@@ -121,7 +121,7 @@ Value merge_environment(const Call& call) {
     return environment_text(environment);
 }
 
-constexpr auto functions = std::to_array<Function>({
+constexpr auto argument_table = std::to_array<Function>({
     {"listToArgs", 1, 2, list_to_args},
     {"argsToList", 1, 2, args_to_list},
     {"envV1ToV2", 1, 1, env_v1_to_v2},
@@ -130,6 +130,6 @@ constexpr auto functions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> argument_functions() { return functions; }
+std::span<const Function> argument_functions() { return argument_table; }
 
 }  // namespace grid::classad

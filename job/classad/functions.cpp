@@ -80,7 +80,7 @@ Value user_map(const Call& call) {
 using enum Function::Reads;
 using enum Function::Arguments;
 
-constexpr auto functions = std::to_array<Function>({
+constexpr auto core_table = std::to_array<Function>({
     {"isUndefined", 1, 1, has_type<Undefined>},
     {"isError", 1, 1, has_type<ErrorValue>},
     {"isBoolean", 1, 1, has_type<bool>},
@@ -103,7 +103,7 @@ constexpr auto functions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> core_functions() { return functions; }
+std::span<const Function> core_functions() { return core_table; }
 
 const Function* find_function(std::string_view name) {
     for (const auto table :

@@ -78,7 +78,7 @@ Value compare_items(const Call& call) {
     return {all};
 }
 
-constexpr auto functions = std::to_array<Function>({
+constexpr auto list_table = std::to_array<Function>({
     {"size", 1, 1, size_of},
     {"sum", 1, 1, sum},
     {"avg", 1, 1, average},
@@ -92,6 +92,6 @@ constexpr auto functions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> list_functions() { return functions; }
+std::span<const Function> list_functions() { return list_table; }
 
 }  // namespace grid::classad

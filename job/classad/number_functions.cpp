@@ -92,7 +92,7 @@ Value random(const Call& call) {
     return {static_cast<double>(drawn >> 11) * 0x1p-53 * *bound.number()};  // a double holds 53 bits
 }
 
-constexpr auto functions = std::to_array<Function>({
+constexpr auto number_table = std::to_array<Function>({
     {"int", 1, 1, converted<to_integer>},
     {"real", 1, 1, converted<to_real>},
     {"bool", 1, 1, to_boolean},
@@ -107,7 +107,7 @@ constexpr auto functions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> number_functions() { return functions; }
+std::span<const Function> number_functions() { return number_table; }
 
 std::optional<double> to_real(const Value& value) {
     if (const auto* time = value.get<AbsTime>()) return static_cast<double>(time->seconds);

@@ -100,7 +100,7 @@ Value unresolved(const Call& call) {
     return {std::ranges::any_of(names, [&](const std::string& name) { return regex.search(name); })};
 }
 
-constexpr auto functions = std::to_array<Function>({
+constexpr auto regex_table = std::to_array<Function>({
     {"regexp", 2, 3, matches},
     {"regexpMember", 2, 3, matches_member},
     {"stringList_regexpMember", 2, 4, matches_string_list},
@@ -112,6 +112,6 @@ constexpr auto functions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> regex_functions() { return functions; }
+std::span<const Function> regex_functions() { return regex_table; }
 
 }  // namespace grid::classad

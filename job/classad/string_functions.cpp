@@ -149,7 +149,7 @@ Value version_in_range(const Call& call) {
     return {*above.number() >= 0 && *below.number() <= 0};
 }
 
-constexpr auto functions = std::to_array<Function>({
+constexpr auto string_table = std::to_array<Function>({
     {"string", 1, 1, concatenate},
     {"strcat", 0, Function::many, concatenate},
     {"join", 0, Function::many, join_items},
@@ -172,6 +172,6 @@ constexpr auto functions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> string_functions() { return functions; }
+std::span<const Function> string_functions() { return string_table; }
 
 }  // namespace grid::classad

@@ -54,7 +54,7 @@ std::set<std::string_view, Less> second_list(const Call& call) {
 }
 
 template <class Less>
-Value member(const Call& call) {
+Value string_list_member(const Call& call) {
     if (auto refused = refusal(call)) return *refused;
     const std::string_view wanted = call.string(0);
     return {std::ranges::any_of(string_list(call, 1, 2), [&](std::string_view item) {
@@ -75,14 +75,14 @@ Value intersect(const Call& call) {
     return {std::ranges::any_of(string_list(call, 0, 2), [&](auto item) { return known.contains(item); })};
 }
 
-constexpr auto functions = std::to_array<Function>({
+constexpr auto string_list_table = std::to_array<Function>({
     {"stringListSize", 1, 2, count_items},
     {"stringListSum", 1, 2, summarize<Summary::sum>},
     {"stringListAvg", 1, 2, summarize<Summary::average>},
     {"stringListMin", 1, 2, summarize<Summary::least>},
     {"stringListMax", 1, 2, summarize<Summary::greatest>},
-    {"stringListMember", 2, 3, member<Exact>},
-    {"stringListIMember", 2, 3, member<LessIgnoringCase>},
+    {"stringListMember", 2, 3, string_list_member<Exact>},
+    {"stringListIMember", 2, 3, string_list_member<LessIgnoringCase>},
     {"stringListSubsetMatch", 2, 3, subset<Exact>},
     {"stringListISubsetMatch", 2, 3, subset<LessIgnoringCase>},
     {"stringListsIntersect", 2, 3, intersect},
@@ -90,7 +90,7 @@ constexpr auto functions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> string_list_functions() { return functions; }
+std::span<const Function> string_list_functions() { return string_list_table; }
 
 std::vector<std::string_view> string_list(const Call& call, std::size_t index, std::size_t delimiters) {
     std::string_view text = call.string(index);

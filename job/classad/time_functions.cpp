@@ -110,7 +110,7 @@ Value interval(const Call& call) {
 
 using enum Function::Reads;
 
-constexpr auto functions = std::to_array<Function>({
+constexpr auto time_table = std::to_array<Function>({
     {"time", 0, 0, [](const Call& call) { return Value{call.evaluator.unix_time()}; }, time_or_chance},
     {"absTime", 0, 2, abs_time, time_or_chance},
     {"relTime", 1, 1, rel_time},
@@ -120,7 +120,7 @@ constexpr auto functions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> time_functions() { return functions; }
+std::span<const Function> time_functions() { return time_table; }
 
 std::string time_text(RelTime time) { return duration_text(*to_integer({time}), true); }
 

@@ -7,6 +7,7 @@
 namespace grid::api {
 
 inline constexpr const char* system_folder = "/var/lib/grid";
+inline constexpr const char* system_token_file = "/etc/grid/token";
 
 // Names inside a node's folder.
 inline constexpr const char* settings_file = "node.toml";

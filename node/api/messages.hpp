@@ -51,8 +51,10 @@ struct NodeStatus {
     std::uint64_t jobs = 0;  // that it has been given
     std::vector<GpuStatus> gpus;
     std::vector<std::string> notes;  // about its GPUs
+    std::string why_desktop;         // or why not
+    bool limited = false;            // by its invitation
     GRID_FIELDS(name, state, role, reason, address, cpus, free_cpus, memory_mb, free_memory_mb, attributes,
-                version, zone, desktop, jobs, gpus, notes)
+                version, zone, desktop, jobs, gpus, notes, why_desktop, limited)
 };
 
 struct Status {
@@ -78,7 +80,8 @@ struct Invite {
     Settings settings;
     double expires = 86400;
     std::uint32_t uses = 0;  // 0 for any number
-    GRID_FIELDS(attributes, settings, expires, uses)
+    bool limited = false;
+    GRID_FIELDS(attributes, settings, expires, uses, limited)
     struct Reply {
         std::string token;
         GRID_FIELDS(token)
@@ -244,7 +247,9 @@ struct Logs {
         bool end = false;           // this attempt will add nothing, or the job ended without one
         std::uint32_t attempt = 0;  // 0 if the job has not started
         std::string warning;
-        GRID_FIELDS(data, next_offset, end, attempt, warning)
+        std::uint64_t repeated =
+            0;  // so many of its first bytes came from earlier attempts, with a checkpoint
+        GRID_FIELDS(data, next_offset, end, attempt, warning, repeated)
     };
 };
 

@@ -12,7 +12,7 @@
 namespace grid::api {
 namespace {
 
-constexpr int reconnect_millis = 20;
+constexpr int redial_millis = 20;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ struct Pipeline::State {
 
     explicit State(const std::string& path) : folder(path), handle(open_file(path, O_PATH | O_DIRECTORY)) {
         socket.set(zmq::sockopt::linger, 0);
-        socket.set(zmq::sockopt::reconnect_ivl, reconnect_millis);
+        socket.set(zmq::sockopt::reconnect_ivl, redial_millis);
         socket.connect("ipc://" + path_through(handle, socket_file));
     }
 

@@ -25,6 +25,17 @@ struct Resume {
     };
 };
 
+// Keeps jobs off this desktop for so long; 0 ends that.
+struct Pause {
+    static constexpr std::string_view op = "pause";
+    double seconds = 0;
+    GRID_FIELDS(seconds)
+    struct Reply {
+        std::int64_t until = 0;
+        GRID_FIELDS(until)
+    };
+};
+
 struct Image {
     std::string name;
     std::string digest;

@@ -164,6 +164,13 @@ void Backlog::withhold(store::JobId job, Pause pause) {
     scheduler_.set_waiting(job.batch, job.proc, job.proc + 1, false);
 }
 
+void Backlog::end_cooling(store::JobId job) {
+    Pause& pause = withheld_.at(job);
+    if (!pause.cooling) return;
+    due_.erase({pause.until, job});
+    due_.emplace(pause.until = context_.now(), job);
+}
+
 void Backlog::tick() {
     while (!due_.empty() && due_.begin()->first <= context_.now()) {
         const store::JobId job = due_.extract(due_.begin()).value().second;

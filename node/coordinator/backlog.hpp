@@ -33,6 +33,8 @@ public:
 
     // The job does not start before then, while its last attempt may still have processes.
     void let_cool(store::JobId job, Millis until) { withhold(job, {until, true}); }
+    // Its last attempt has none left.
+    void end_cooling(store::JobId job);
     // Nor while its policy makes it pause.
     void delay(store::JobId job, Millis until) { withhold(job, {until, false}); }
     bool withheld(store::JobId job) const { return withheld_.contains(job); }

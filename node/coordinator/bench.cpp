@@ -14,7 +14,7 @@ constexpr double by_chance = 0.01;
 // A batch that has succeeded nowhere, and fails on more machines than this, is probably broken itself.
 constexpr std::size_t max_unproven_suspects = 2;
 constexpr std::uint32_t max_pause_doublings = 4, max_bench_doublings = 6, max_mistrials = 20;
-constexpr std::size_t max_suspects = 10'000, max_evidence = 64, max_people = 1000;
+constexpr std::size_t max_suspects = 10'000, max_evidence = 64, max_people_watched = 1000;
 
 Millis doubled(Millis first, std::uint32_t times, std::uint32_t most) {
     return first * (1U << std::min(times, most));
@@ -168,7 +168,8 @@ void Bench::blame(BatchId id, Batch& batch, NodeId node) {
 
 void Bench::credit(NodeId node, const Person& person) {
     Record& record = records_[node];
-    if (record.last_success_of.size() >= max_people) record = {.sentences = std::move(record.sentences)};
+    if (record.last_success_of.size() >= max_people_watched)
+        record = {.sentences = std::move(record.sentences)};
     record.last_success = record.last_success_of[person] = ++serial_;
     auto& sentences = record.sentences;
     if (const auto own = sentences.find(person); own != sentences.end() && !own->second.until)

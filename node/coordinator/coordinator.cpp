@@ -1,6 +1,7 @@
 #include "node/coordinator/coordinator.hpp"
 
 #include "node/coordinator/telling.hpp"
+#include "node/coordinator/trust.hpp"
 #include "node/transfer/holders.hpp"
 #include "store/queue/answers.hpp"
 
@@ -10,14 +11,6 @@ namespace {
 // With up to 6 KiB for each, a reply stays well inside one message.
 constexpr std::size_t mended_per_review = 256;
 constexpr std::size_t batches_matched_per_request = 20;
-
-// The rest are the coordinator's own decisions.
-bool peers_may_propose(const store::Command& command) {
-    using namespace store;
-    const auto is_one_of = [&]<class... Kind>() { return (std::holds_alternative<Kind>(command) || ...); };
-    return is_one_of.operator()<Invitation, Move, Configure, Reserve, Stage, Accept, Act, AddHolder, Reclaim,
-                                Collect, Amend, Retry, KeepLogs, Drain, KnowImage, ForgetImage>();
-}
 
 const store::Amend* amendment_in(const store::Command& command) {
     if (const auto* retry = std::get_if<store::Retry>(&command)) return retry;
@@ -87,9 +80,9 @@ void Coordinator::serve(Calls& calls, std::unique_ptr<Coordinator>& office) {
         }
     };
     const auto serve_all = [&]<class... Request>() { (calls.serve<Request>(forward), ...); };
-    serve_all.
-    operator()<Propose, Admit, Dismiss, Barrier, GetStatus, GetSettings, GetEvents, GetSubmission, ListJobs,
-               ListBatches, Explain, GetUsage, Await, Locate, ReviewPins, FindImage, ListImages, ClaimPull>();
+    serve_all.operator()<Propose, Admit, Dismiss, ListInvitations, Barrier, GetStatus, GetSettings, GetEvents,
+                         GetSubmission, ListJobs, ListBatches, Explain, GetUsage, Await, Locate, ReviewPins,
+                         FindImage, ListImages, ClaimPull>();
     calls.listen<Report>([&office](NodeId from, Report report) {
         if (office) office->dispatcher_.on_report(from, std::move(report));
     });
@@ -138,7 +131,6 @@ void Coordinator::check_quota(const store::Reserve& request) const {
 
 void Coordinator::check(const Propose& request) {
     const store::Command& command = request.command;
-    if (!peers_may_propose(command)) throw Error{"only the coordinator decides that", "", "denied"};
     const store::Roster& roster = context_.view.roster();
     if (const auto* reserve = std::get_if<store::Reserve>(&command)) check_quota(*reserve);
     if (const auto* configure = std::get_if<store::Configure>(&command))
@@ -147,8 +139,9 @@ void Coordinator::check(const Propose& request) {
     if (std::holds_alternative<store::KeepLogs>(command))
         roster.require_format(3, "keeping a stopped job's logs");
     if (std::holds_alternative<store::Drain>(command) || std::holds_alternative<store::KnowImage>(command) ||
-        std::holds_alternative<store::ForgetImage>(command))
-        roster.require_format(4, "keeping images and drains");
+        std::holds_alternative<store::ForgetImage>(command) ||
+        std::holds_alternative<store::SaveCheckpoint>(command))
+        roster.require_format(4, "keeping images, drains and checkpoints");
     if (const auto* image = std::get_if<store::KnowImage>(&command)) librarian_.check(*image);
     // A large change is proposed again for each of its steps.
     if (const store::Amend* amend = amendment_in(command);
@@ -171,7 +164,8 @@ std::string Coordinator::mismatch(const std::set<store::BatchId>& batches) {
     return "";
 }
 
-void Coordinator::handle(NodeId /*from*/, Propose request, const Then<Propose::Reply>& then) {
+void Coordinator::handle(NodeId from, Propose request, const Then<Propose::Reply>& then) {
+    check_proposer(context_.view.roster(), replica_.state(), from, request.command);
     check(request);
     const bool reserves = std::holds_alternative<store::Reserve>(request.command);
     const auto answered = [this, then, reserves,
@@ -196,9 +190,9 @@ void Coordinator::handle(NodeId /*from*/, Barrier /*request*/, const Then<Barrie
         }));
 }
 
-void Coordinator::handle(NodeId /*from*/, const GetSubmission& request,
-                         const Then<GetSubmission::Reply>& then) {
+void Coordinator::handle(NodeId from, const GetSubmission& request, const Then<GetSubmission::Reply>& then) {
     const store::BatchRecord batch = queue_.batch_of({request.batch});
+    context_.calls.check_user(from, batch.owner);
     then(GetSubmission::Reply{queue_.description_part(request.batch, batch.digest, request.part), batch,
                               queue_.inputs(request.batch)});
 }
@@ -212,7 +206,8 @@ void Coordinator::handle(NodeId from, const ReviewPins& request, const Then<Revi
         store::FileSet set = queue_.pinned(pin);
         const auto mender =
             std::ranges::find_if(set.holders, [&](NodeId holder) { return view.alive(holder); });
-        if (mender == set.holders.end()) continue;
+        const bool may_know = view.roster().trusts(from) || std::ranges::count(set.holders, from) > 0;
+        if (mender == set.holders.end() || !may_know) continue;
         if (request.doubted.contains(pin) || (*mender == from && !next_holders(view, set.holders).empty()))
             reply.to_mend.emplace_back(pin, std::move(set));
     }

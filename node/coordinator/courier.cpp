@@ -77,6 +77,7 @@ Deliver Courier::next_group(store::BatchId id, const store::BatchRecord& batch) 
 
 void Courier::answered(store::BatchId id, Result<store::Delivered> reply) {
     --under_way_;
+    if (reply) reply->batch = id;  // a home answers for no other
     try {
         const bool homeless =
             !reply && reply.error().code == "not_found" && context_.view.roster().format >= 2;

@@ -12,14 +12,14 @@ using store::JobState;
 using store::Proc;
 
 constexpr std::size_t spans_per_decision = 100;
-constexpr std::size_t max_named = 5;
+constexpr std::size_t max_named_jobs = 5;
 
 std::string name_of(const job::Selector& id) { return (id.proc ? "job " : "batch ") + id.text(); }
 
 std::string some_of(std::vector<std::string> items, std::string_view separator) {
-    if (items.size() > max_named) {
-        const std::size_t more = items.size() - max_named + 1;
-        items.resize(max_named - 1);
+    if (items.size() > max_named_jobs) {
+        const std::size_t more = items.size() - max_named_jobs + 1;
+        items.resize(max_named_jobs - 1);
         items.push_back(fmt::format("{} more", more));
     }
     return join(items, separator);

@@ -1,5 +1,6 @@
 #include "node/coordinator/dispatcher.hpp"
 
+#include "job/checkpointing.hpp"
 #include "job/fencing.hpp"
 
 namespace grid::node {
@@ -16,6 +17,7 @@ constexpr std::size_t orders_bytes = 1 * mib;
 constexpr Millis check_period = 200ms;
 // A check that is later than this shows that the coordinator itself stood still.
 constexpr Millis longest_delay = 1s;
+constexpr Millis advert_delay = 1s;
 constexpr Millis rematch_period = 1min;
 // A machine that misses this many renewals gets no new work, though its jobs keep their lease.
 constexpr int missed_renewals = 3;
@@ -87,6 +89,9 @@ void Dispatcher::on_report(NodeId from, Report report) {
     Worker& sender = worker(from);
     sender.heard_at = context_.now();
     if (!std::exchange(sender.reporting, true)) on_peer(from);
+    for (auto& [id, resumption] : report.resumed) {
+        if (Active* active = active_on(from, id)) active->resumption = std::move(resumption);
+    }
     for (const AttemptId id : report.started) note_start(from, id);
     for (Ending& ending : report.ended) note_ending(from, std::move(ending));
     for (Gauge& gauge : report.gauges) {
@@ -103,7 +108,7 @@ void Dispatcher::note_start(NodeId from, AttemptId id) {
     if (active == nullptr || active->started_at || active->ending) return;
     active->started_at = context_.now();
     scheduler_.started(id.job, context_.environment.wall());
-    reported_.emplace_back(store::Start{id});
+    reported_.emplace_back(store::Start{id, active->resumption});
 }
 
 void Dispatcher::note_ending(NodeId from, Ending ending) {
@@ -123,6 +128,7 @@ void Dispatcher::note_ending(NodeId from, Ending ending) {
         sender.fault = ending.reason;
         on_peer(from);
     }
+    if (ending.for_owner && !std::exchange(sender.in_use_until, context_.now() + advert_delay)) on_peer(from);
     referee_.judge(std::move(ending), active->placement, reported_);
 }
 
@@ -148,7 +154,11 @@ void Dispatcher::renew(NodeId from, const Report& report) {
 void Dispatcher::call_off(NodeId node, AttemptId id, bool finished) {
     unsent_[node].over.push_back(id);
     const auto attempt = finished ? std::nullopt : queue_.attempt(id);
-    if (attempt && attempt->outcomes.empty()) unsent_[node].stopped.push_back(id);
+    if (!attempt || !attempt->outcomes.empty()) return;
+    unsent_[node].stopped.push_back(id);
+    const store::Job job = queue_.job(id.job);
+    if (job.state != store::JobState::removed && job.attempt->number == id.number)
+        unsent_[node].interrupted.push_back(id);
 }
 
 // A rival epoch may have ordered an attempt of a job that has failed here. So may a later coordinator, after
@@ -204,6 +214,10 @@ void Dispatcher::tick() {
         }
         if (!known.fault.empty() && now >= known.rests_until) {
             known.fault.clear();
+            on_peer(node);
+        }
+        if (known.in_use_until && now >= *known.in_use_until) {
+            known.in_use_until.reset();
             on_peer(node);
         }
         if (!known.reporting) expire_leases(node, known);
@@ -285,6 +299,10 @@ void Dispatcher::intervene(const Patrol::Finding& finding, std::vector<store::Co
 
 void Dispatcher::applied(const store::Entry& entry, const store::Applied& applied) {
     for (std::size_t i = 0; i < entry.commands.size(); ++i) {
+        if (const auto* kept = std::get_if<store::KeepLogs>(&entry.commands[i]);
+            kept != nullptr && backlog_.withheld(kept->attempt.job) &&
+            queue_.latest(kept->attempt.job).value_or(store::Attempt{}).number == kept->attempt.number)
+            backlog_.end_cooling(kept->attempt.job);
         const auto* assign = std::get_if<store::Assign>(&entry.commands[i]);
         if (assign == nullptr) continue;
         Active& active = active_.at(assign->job);
@@ -323,35 +341,49 @@ void Dispatcher::on_event(const store::Event& event) {
         call_off(active.placement.node, id, event.kind == EventKind::finished);
         if (!active.ending && context_.now() < active.promised_until)
             backlog_.let_cool(id.job, active.promised_until);
+        if (!active.ending && event.kind != EventKind::removed) interrupt(id, active);
         active_.erase(id.job);
     }
     backlog_.on_event(event);
 }
 
+// A job that is released at once must wait for the checkpoint that its worker is making. Its logs come after
+// that.
+void Dispatcher::interrupt(AttemptId id, const Active& active) {
+    const store::Roster& roster = context_.view.roster();
+    if (roster.format < 4 || !active.started_at) return;
+    const auto wishes = job::checkpointing_of(batches_.get(id.job.batch).ad(id.job.batch, id.job.proc));
+    if (wishes.is_carried(roster.settings.carry_files))
+        backlog_.let_cool(id.job, context_.now() + wishes.grace + roster.settings.lease);
+}
+
 Assignment Dispatcher::assignment_of(store::JobId job, const Active& active) {
     const store::BatchRecord batch = *queue_.batch(job.batch);
-    return {.id = {job, active.number},
-            .ordinal = queue_.latest(job)->ordinal,
-            .started = active.started_at.has_value(),
-            .ahead = active.ahead,
-            .resources = active.placement.resources,
-            .attributes = batches_.get(job.batch).attributes(job.proc),
-            .inputs = queue_.inputs(job.batch),
-            .owner = batch.owner,
-            .uid = store::job_uid(state_, batch.owner),
-            .home = batch.home,
-            .submitted_at = batch.submitted_at,
-            .limited = context_.view.roster().format >= 3,
-            .time_limit = scheduler_.time_limit(job),
-            .cards = active.placement.cards,
-            .resumes = worker(active.placement.node).resumes};
+    return {
+        .id = {job, active.number},
+        .ordinal = queue_.latest(job)->ordinal,
+        .started = active.started_at.has_value(),
+        .ahead = active.ahead,
+        .resources = active.placement.resources,
+        .attributes = batches_.get(job.batch).attributes(job.proc),
+        .inputs = queue_.inputs(job.batch),
+        .owner = batch.owner,
+        .uid = store::job_uid(state_, batch.owner),
+        .home = batch.home,
+        .submitted_at = batch.submitted_at,
+        .limited = context_.view.roster().format >= 3,
+        .time_limit = scheduler_.time_limit(job),
+        .cards = active.placement.cards,
+        .resumes = worker(active.placement.node).resumes,
+        .checkpoints = batch.has_checkpoints ? queue_.checkpoints(job) : std::vector<store::Checkpoint>{}};
 }
 
 void Dispatcher::send_orders() {
     for (auto& [node, unsent] : std::exchange(unsent_, {})) {
         Orders orders{.over = std::move(unsent.over),
                       .confirmed = std::move(unsent.confirmed),
-                      .stopped = std::move(unsent.stopped)};
+                      .stopped = std::move(unsent.stopped),
+                      .interrupted = std::move(unsent.interrupted)};
         std::size_t bytes = 0;
         for (const store::JobId job : unsent.assigned) {
             const auto active = active_.find(job);

@@ -56,6 +56,7 @@ private:
         Millis promised_until = Millis::min();  // by a Confirmation
         bool ending = false;                    // its last command is on the way
         std::optional<Gauge> gauge;
+        store::Resumption resumption;
     };
     struct Worker {
         Millis heard_at{};
@@ -66,10 +67,11 @@ private:
         std::string fault;
         std::set<store::JobId> jobs;
         std::uint32_t resumes = 0;
+        std::optional<Millis> in_use_until;  // by its own word, until its advert arrives
     };
     struct Unsent {
         std::vector<store::JobId> assigned;
-        std::vector<store::AttemptId> over, stopped;
+        std::vector<store::AttemptId> over, stopped, interrupted;
         std::optional<Confirmation> confirmed;
     };
 
@@ -90,6 +92,7 @@ private:
     void enforce(store::Enforce order, std::vector<store::Command>& commands);
     void intervene(const Patrol::Finding& finding, std::vector<store::Command>& commands);
     void on_event(const store::Event& event);
+    void interrupt(store::AttemptId id, const Active& active);
     Assignment assignment_of(store::JobId job, const Active& active);
 
     // In machines.cpp.

@@ -9,12 +9,13 @@ using store::Phase;
 
 // Those that the pool sets only at times.
 constexpr std::string_view occasional[] = {
-    "ExitBySignal",      "ExitCode",       "ExitSignal",        "HoldReason", "HoldReasonCode",
-    "HoldReasonSubCode", "LastRemoteHost", "LastAttemptReason", "RemoteHost", "ResultNote",
-    "WaitReason",        "RunNote",        "AssignedGPUs",      "GPUsUsage",  "GPUsMemoryUsage"};
+    "ExitBySignal",   "ExitCode",          "ExitSignal",     "HoldReason",
+    "HoldReasonCode", "HoldReasonSubCode", "LastRemoteHost", "LastAttemptReason",
+    "RemoteHost",     "ResultNote",        "WaitReason",     "RunNote",
+    "CheckpointNote", "AssignedGPUs",      "GPUsUsage",      "GPUsMemoryUsage"};
 
 // HTCondor's JobStatus.
-enum class Status : std::uint8_t { idle = 1, running = 2, removed = 3, completed = 4, held = 5 };
+enum class Status : std::uint8_t { idle = 1, running = 2, removed = 3, completed = 4, held = 5, frozen = 7 };
 
 Status status_of(const store::Job& job) {
     switch (job.state) {
@@ -84,7 +85,13 @@ void add_attempt(job::PlainAd& ad, const JobFacts& facts) {
 
     const Millis running = attempt.phase == Phase::started ? facts.wall - attempt.started_at : 0ms;
     ad["RemoteWallClockTime"] = seconds(attempt.tally.run_time + std::max(running, 0ms));
-    if (facts.gauge != nullptr) add_use(ad, *facts.gauge);
+    if (!attempt.resumption.note.empty()) ad["CheckpointNote"] = {attempt.resumption.note};
+    if (facts.gauge != nullptr) {
+        add_use(ad, *facts.gauge);
+        ad["CumulativeSuspensionTime"] = number(facts.gauge->frozen_for / 1s);
+        if (facts.gauge->frozen && attempt.phase == Phase::started)
+            ad["JobStatus"] = number(static_cast<int>(Status::frozen));
+    }
     if (!attempt.outcomes.empty() && facts.job.state != JobState::idle) add_outcome(ad, attempt);
 }
 

@@ -139,6 +139,12 @@ job::PlainAd ad_of(JobId id, const store::BatchRecord& batch, const store::Calle
     add_pool_attributes(ad, {batch, job, sources.context.view.roster(), wall, sources.insight.gauge(id)});
     ad["Person"] = {batch.person};
     ad.erase("EstimatedStartDate");
+    if (const auto saved =
+            batch.has_checkpoints ? sources.queue.checkpoints(id) : std::vector<store::Checkpoint>{};
+        !saved.empty()) {
+        ad["JobLastCheckpointTime"] = {std::int64_t{saved.front().saved_at / 1s}};
+        ad["CheckpointBytes"] = {static_cast<std::int64_t>(saved.front().bytes)};
+    }
     if (job.state == JobState::idle) {
         ad["WaitReason"] = {sources.insight.wait_reason(id)};
         if (const auto delay = sources.insight.starts_in(id))

@@ -23,6 +23,8 @@ void Dispatcher::on_peer(NodeId node) {
     if (!view.fit(node) || !advert->problem.empty() || !view.drained_for(node).empty()) {
         const api::NodeStatus status = view.status_of(node);
         machine.closed = view.alive(node) ? "drained: " + status.reason : "down";
+    } else if (!advert->owner.empty() || known.in_use_until) {
+        machine.closed = "its owner's for now";
     } else if (!known.reporting) {
         machine.closed = "not reporting to the coordinator";
     } else if (!known.fault.empty()) {

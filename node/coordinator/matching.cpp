@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "job/checkpointing.hpp"
 #include "job/fencing.hpp"
 #include "job/places.hpp"
 #include "job/terms.hpp"
@@ -126,6 +127,8 @@ Demand Demand::from(const job::Attributes& shape, NodeId home) {
     if (universe == local_universe || universe == scheduler_universe ||
         classad::evaluate_attribute(job::attribute::on_home, demand.ad).is_true())
         demand.only_node = home;
+    demand.prefers_always_on =
+        classad::evaluate_attribute(job::attribute::prefers_always_on, demand.ad).is_true();
     demand.has_image = shape.contains("ContainerImage") || shape.contains("DockerImage");
     const classad::Value gpus = classad::evaluate_attribute("RequestGPUs", demand.ad);
     demand.wants_gpus = demand.ad.find("RequestGPUs") != nullptr && whole_number(gpus) != 0;
@@ -164,6 +167,7 @@ std::optional<Match> match(const Demand& demand, const Machine& machine, Millis 
         if (found.needs.gpus > 0) found.extra_memory_mb = gpu_memory_mb(machine.total) * found.needs.gpus;
     }
     const double rank = classad::evaluate_attribute("Rank", demand.ad, context).number().value_or(0);
+    found.is_last_resort = demand.prefers_always_on && machine.sleeps;
     found.rank = std::isnan(rank) ? 0 : rank;
     return found;
 }

@@ -52,6 +52,7 @@ struct Demand {
     std::optional<Millis> time_limit;
     std::vector<std::string> avoided;  // machines' names
     bool has_image = false;
+    bool prefers_always_on = false;
 
     static Demand from(const job::Attributes& shape, NodeId home);
     bool avoids(const Machine& machine) const;
@@ -62,6 +63,7 @@ struct Match {
     job::Resources needs;
     std::int64_t extra_memory_mb = 0;  // for a GPU job that requests none, as far as it is free
     CardSet cards;                     // those that suit it, even if they are taken
+    bool is_last_resort = false;       // a desktop, for a job that has been evicted often
 };
 
 // The memory that goes with each GPU of a machine that has some.

@@ -83,7 +83,13 @@ auto cost_of(const Option& option, const Batch& batch) {
                          std::ranges::count(slot.inputs, batch.inputs_key) == 0;
     double load = static_cast<double>(slot.used.cpus) / static_cast<double>(total.cpus);
     if (total.cpus >= packed_cpus && load >= 0.5 && load < 1) load = 1.499 - load;
-    return std::tuple{option.intrudes, -option.fit->match.rank, crowds_gpus, fetches, load, slot.last_choice};
+    return std::tuple{option.intrudes,
+                      option.fit->match.is_last_resort,
+                      -option.fit->match.rank,
+                      crowds_gpus,
+                      fetches,
+                      load,
+                      slot.last_choice};
 }
 
 class Planner {

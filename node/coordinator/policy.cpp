@@ -15,8 +15,8 @@ using store::Limit;
 constexpr std::uint32_t max_doublings = 2;
 // Whatever retry_request_memory_increase says.
 constexpr std::uint32_t max_memory_steps = 100;
-constexpr Millis first_delay = 250ms, longest_delay = 1min;
-constexpr std::size_t max_quoted_bytes = 300;
+constexpr Millis first_delay = 250ms, longest_retry_delay = 1min;
+constexpr std::size_t max_expression_bytes = 300;
 constexpr double largest_amount = 1e12;
 
 class Reading {
@@ -30,7 +30,7 @@ public:
     }
     std::optional<std::int64_t> amount(std::string_view name) const { return amount_of(value(name)); }
     std::string source(std::string_view name) const {
-        return printable(ad_.find(name)->submit_text().substr(0, max_quoted_bytes));
+        return printable(ad_.find(name)->submit_text().substr(0, max_expression_bytes));
     }
 
     // As in HTCondor, an expression that is undefined or an error does not fire.
@@ -43,7 +43,7 @@ public:
         if (!reason) return std::nullopt;
         const classad::Value given = value(name + "Reason");
         if (const auto* text = given.get<std::string>(); text != nullptr && !text->empty())
-            reason->text = printable(text->substr(0, max_quoted_bytes));
+            reason->text = printable(text->substr(0, max_expression_bytes));
         reason->code = HoldCode::policy;
         reason->subcode = static_cast<std::int32_t>(amount(name + "SubCode").value_or(0));
         return reason;
@@ -158,7 +158,7 @@ std::string reason_to_rerun(const Reading& ad, const Exit& exit) {
 Millis delay_after(const Exit& exit) {
     constexpr std::uint32_t enough_doublings = 8;
     const Millis period = first_delay * (1U << std::min(exit.tally.completions - 1, enough_doublings));
-    return std::max(0ms, std::min(period, longest_delay) - exit.outcome.wall);
+    return std::max(0ms, std::min(period, longest_retry_delay) - exit.outcome.wall);
 }
 
 }  // namespace

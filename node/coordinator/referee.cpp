@@ -1,5 +1,6 @@
 #include "node/coordinator/referee.hpp"
 
+#include "job/checkpointing.hpp"
 #include "node/coordinator/job_ad.hpp"
 #include "node/coordinator/policy.hpp"
 
@@ -14,6 +15,7 @@ constexpr std::size_t machines_to_try = 3, machines_to_try_after_success = 6;
 constexpr std::uint32_t unstartable_batch = 3;
 // By then the job is the likelier cause, and it would drain the whole pool.
 constexpr std::size_t machines_to_drain = 3;
+constexpr std::int64_t evictions_to_prefer_always_on = 2;
 constexpr std::size_t max_avoided = 32;
 constexpr std::size_t jobs_per_retry = 1000;
 constexpr std::size_t max_cause_bytes = 200;
@@ -76,6 +78,8 @@ void Referee::judge(Ending ending, const store::Placement& placement, Commands& 
         command = judge_start(ending, placement.node);
     } else if (ending.prolog_failed && context_.view.roster().format >= 4) {
         command = judge_prolog(ending, placement.node);
+    } else if (ending.for_owner && ending.started && context_.view.roster().format >= 4) {
+        command = judge_eviction(ending);
     } else if (ending.outcome) {
         command = store::Finish{ending.id, {std::move(*ending.outcome)}, ending.hold};
     } else if (ending.hold) {
@@ -180,6 +184,18 @@ store::Command Referee::judge_start(const Ending& ending, NodeId node) {
     }
     if (tried.size() > 1) ++notes.unstartable;
     return store::Finish{ending.id, {}, ending.hold};
+}
+
+store::Command Referee::judge_eviction(const Ending& ending) {
+    const JobId id = ending.id.job;
+    const classad::Value before =
+        classad::evaluate_attribute(job::attribute::evictions, batches_.get(id.batch).ad(id.batch, id.proc));
+    const std::int64_t count = 1 + (before.get<std::int64_t>() != nullptr
+                                        ? std::clamp<std::int64_t>(*before.get<std::int64_t>(), 0, INT32_MAX)
+                                        : 0);
+    job::Attributes amendment{{job::attribute::evictions, std::to_string(count)}};
+    if (count >= evictions_to_prefer_always_on) amendment[job::attribute::prefers_always_on] = "true";
+    return store::Requeue{ending.id, ending.reason, false, std::move(amendment)};
 }
 
 store::Command Referee::judge_prolog(const Ending& ending, NodeId node) {

@@ -44,6 +44,7 @@ private:
 
     store::Command judge_exit(Ending ending, const store::Placement& placement);
     store::Command judge_start(const Ending& ending, NodeId node);
+    store::Command judge_eviction(const Ending& ending);
     store::Command judge_prolog(const Ending& ending, NodeId node);
     void weigh_failure(store::Finish& finish, NodeId node, const std::string& cause);
     std::vector<NodeId> other_machines(store::JobId job, NodeId node);

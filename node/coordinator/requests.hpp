@@ -32,13 +32,21 @@ struct Admit {
     static constexpr std::string_view kind = "admit";
     store::Join join;
     std::string only_owner;  // as the newcomer will advertise it
-    GRID_FIELDS(join, only_owner)
+    std::string spare_name;  // if another machine has its name
+    GRID_FIELDS(join, only_owner, spare_name)
     struct Reply {
         store::Roster roster;
         store::Settings attributes, settings;  // the invitation's
         std::string warning;
         GRID_FIELDS(roster, attributes, settings, warning)
     };
+};
+
+struct ListInvitations {
+    static constexpr std::string_view kind = "invitations";
+    std::string id;  // of one, whatever its state; or else all that admit machines
+    GRID_FIELDS(id)
+    using Reply = std::vector<store::Invitation>;
 };
 
 struct GetStatus {

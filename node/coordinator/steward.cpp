@@ -53,7 +53,7 @@ void Steward::tend_voters() {
     std::vector<Candidate> nodes;
     for (const auto& member : view.roster().members) {
         const NodeId id = member.first;
-        if (retiring_.contains(id)) continue;
+        if (retiring_.contains(id) || member.second.limited) continue;
         const bool steps_aside = view.alive(id) && view.advert(id) != nullptr && !view.fit(id);
         nodes.push_back({.id = id,
                          .fit = view.fit(id),
@@ -141,8 +141,14 @@ bool Steward::was_wiped(NodeId old, const Admit& newcomer) {
 void Steward::answer(NodeId /*from*/, Admit request, const Then<Admit::Reply>& then) {
     const View& view = context_.view;
     store::Join& join = request.join;
+    const NodeId holder = view.roster().named(join.member.name),
+                 newcomer = gossip::id_of(join.member.contact.key);
+    const bool is_new = !view.roster().members.contains(newcomer), has_spare = !request.spare_name.empty();
+    // Copies of one disk image may share a host name. Only the same machine again takes a name over.
+    if (has_spare && holder != no_node && holder != newcomer &&
+        (view.alive(holder) || ip_of(view.roster().members.at(holder)) != ip_of(join.member)))
+        join.member.name = request.spare_name;
     const NodeId namesake = view.roster().named(join.member.name);
-    const bool is_new = !view.roster().members.contains(gossip::id_of(join.member.contact.key));
     join.displaces = is_new ? namesake : no_node;
     // Checked before it is logged, so that strangers cannot grow the log.
     const store::Invitation invitation = check_join(replica_.state(), join, context_.environment.wall());
@@ -156,11 +162,27 @@ void Steward::answer(NodeId /*from*/, Admit request, const Then<Admit::Reply>& t
         need_format_2("taking the name of a node that is down");
         join.wiped = was_wiped(namesake, request);
     }
+    const auto refused = [this, then, has_spare, name = join.member.name](Error error) {
+        if (has_spare && context_.view.roster().named(name) != no_node)
+            error.code = "busy";  // another was quicker
+        then(std::move(error));
+    };
     decisions_.request(
-        join, or_fail(then, [this, then, invitation, join](std::uint64_t) {
+        join, or_fail(refused, [this, then, invitation, join](std::uint64_t) {
             then(Admit::Reply{context_.view.roster(), invitation.attributes, invitation.settings,
                               displacement_warning(context_.view.roster(), join)});
         }));
+}
+
+void Steward::answer(NodeId /*from*/, const ListInvitations& request,
+                     const Then<ListInvitations::Reply>& then) {
+    std::vector<store::Invitation> found = store::read_invitations(replica_.state());
+    std::erase_if(found, [&](const store::Invitation& each) {
+        return request.id.empty() ? !each.admits(context_.environment.wall())
+                                  : !same_ignoring_case(store::invitation_id(each.secret_hash), request.id);
+    });
+    std::ranges::sort(found, {}, &store::Invitation::made_at);
+    then(std::move(found));
 }
 
 void Steward::answer(NodeId from, const Dismiss& request, const Then<Dismiss::Reply>& then) {

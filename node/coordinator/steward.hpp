@@ -17,7 +17,8 @@ public:
         : context_(context), replica_(replica), decisions_(decisions), awaited_(std::move(awaited)) {}
 
     void tick();
-    // Both throw Error.
+    // These throw Error.
+    void answer(NodeId from, const ListInvitations& request, const Then<ListInvitations::Reply>& then);
     void answer(NodeId from, Admit request, const Then<Admit::Reply>& then);
     void answer(NodeId from, const Dismiss& request, const Then<Dismiss::Reply>& then);
 

@@ -6,6 +6,7 @@
 #include "job/terms.hpp"
 #include "node/coordinator/listing.hpp"
 #include "node/coordinator/telling.hpp"
+#include "node/worker/messages.hpp"
 
 namespace grid::node {
 namespace {
@@ -22,7 +23,7 @@ constexpr std::size_t use_rows_per_page = 10'000;
 // Any folder may be a person, and the sums must fit into a message.
 constexpr std::size_t max_people = 2000;
 
-std::string text_of(const classad::Ad& ad, std::string_view name) {
+std::string text_in(const classad::Ad& ad, std::string_view name) {
     const classad::Expr* expr = ad.find(name);
     if (expr == nullptr) return "";
     // Evaluated, it could tell of attributes that are not for everyone to see.
@@ -30,11 +31,11 @@ std::string text_of(const classad::Ad& ad, std::string_view name) {
     return value && value->get<std::string>() != nullptr ? *value->get<std::string>() : expr->submit_text();
 }
 
-std::string name_of(const classad::Ad& ad) {
-    std::string name = text_of(ad, "JobBatchName");
+std::string title_of(const classad::Ad& ad) {
+    std::string name = text_in(ad, "JobBatchName");
     if (name.empty()) {
-        const std::string arguments = text_of(ad, ad.find("Arguments") != nullptr ? "Arguments" : "Args");
-        name = trim(fmt::format("{} {}", job::base_name(text_of(ad, "Cmd")), arguments));
+        const std::string arguments = text_in(ad, ad.find("Arguments") != nullptr ? "Arguments" : "Args");
+        name = trim(fmt::format("{} {}", job::base_name(text_in(ad, "Cmd")), arguments));
     }
     return name.size() > max_name_bytes ? name.substr(0, max_name_bytes) + "..." : name;
 }
@@ -42,8 +43,13 @@ std::string name_of(const classad::Ad& ad) {
 // The jobs that speak for the others.
 struct Firsts {
     std::optional<store::Span> held, idle;
-    std::optional<store::Attempt> assigned;
+    std::optional<store::Attempt> assigned, frozen;
 };
+
+bool is_frozen(store::JobId job, const Sources& sources) {
+    const Gauge* gauge = sources.insight.gauge(job);
+    return gauge != nullptr && gauge->frozen;
+}
 
 api::BatchSummary completed(api::BatchSummary summary, const store::BatchRecord& batch, const Firsts& firsts,
                             const store::Caller& caller, const Sources& sources) {
@@ -51,7 +57,7 @@ api::BatchSummary completed(api::BatchSummary summary, const store::BatchRecord&
     const classad::Ad first = sources.batches.get(id).ad(id, 0);
     summary.owner = batch.owner;
     summary.person = batch.person;
-    summary.name = name_of(first);
+    summary.name = title_of(first);
     summary.submitted = batch.submitted_at / 1s;
     Secrets(first, caller, batch).hide(summary.name);
     if (firsts.idle) {
@@ -65,6 +71,10 @@ api::BatchSummary completed(api::BatchSummary summary, const store::BatchRecord&
     } else if (firsts.assigned) {
         summary.reason =
             "starting on " + sources.context.view.roster().name_of(firsts.assigned->placements.front().node);
+    } else if (firsts.frozen) {
+        summary.reason =
+            fmt::format("frozen while {} is in use",
+                        sources.context.view.roster().name_of(firsts.frozen->placements.front().node));
     } else if (std::string idle = sources.insight.idle_gpu(id); !idle.empty()) {
         summary.reason = std::move(idle);
     } else if (summary.succeeded + summary.failed > 0) {
@@ -93,6 +103,7 @@ api::BatchSummary summary_of_jobs(std::span<const job::Selector> jobs, const sto
             ++(job.attempt->succeeded() ? summary.succeeded : summary.failed);
         } else if (job.attempt->phase == store::Phase::started) {
             ++summary.running;
+            if (is_frozen({selector.batch, *selector.proc}, sources)) firsts.frozen = job.attempt;
         } else {
             ++summary.idle;
             firsts.assigned = job.attempt;
@@ -176,6 +187,7 @@ api::BatchSummary summary_of(BatchId id, const store::BatchRecord& batch, const 
     if (batch.active > 0) {
         for (const Proc proc : queue.active(id, 0, batch.count, attempts_sampled)) {
             auto attempt = queue.latest({id, proc});
+            if (!firsts.frozen && is_frozen({id, proc}, sources)) firsts.frozen = attempt;
             if (attempt->phase == store::Phase::assigned && starting++ == 0)
                 firsts.assigned = std::move(attempt);
         }

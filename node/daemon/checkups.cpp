@@ -49,6 +49,7 @@ job::Attributes Checkups::attributes(const Settings& settings) const {
     if (survey_.has_library) found["GPUs"] = std::to_string(offered.size());
     // Submit files ask for either.
     if (!find_tool("umoci").empty()) found["HasContainer"] = found["HasDocker"] = "true";
+    if (moves_processes_) found["HasProcessCheckpoints"] = "true";
     return found;
 }
 
@@ -60,6 +61,17 @@ void Checkups::start(Node& node) {
     };
     take(survey_);
     tick();
+    if (environment_.sandboxes().why_unmovable().empty()) check_moving();
+}
+
+void Checkups::check_moving() {
+    const auto rehearse = [&sandboxes = environment_.sandboxes()] { return sandboxes.rehearse_move(); };
+    in_background(environment_, Threads::unpacking, rehearse, [this](Result<std::string> found) {
+        const std::string problem = found ? *found : found.error().message;
+        environment_.sandboxes().set_unmovable(problem);
+        moves_processes_ = problem.empty();
+        moves_processes_ ? on_cards_() : environment_.log("no process can be moved here: " + problem);
+    });
 }
 
 bool Checkups::is_due(Check& check) {

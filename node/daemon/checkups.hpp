@@ -35,6 +35,7 @@ private:
     bool is_due(Check& check);
     void take(GpuSurvey survey);
     void check_files();
+    void check_moving();
 
     RealEnvironment& environment_;
     std::function<void()> on_cards_;
@@ -44,7 +45,7 @@ private:
     std::string borne_;           // the trouble that it had then
     Check gpus_, files_;
     Millis next_trim_{};
-    bool files_checked_ = false;
+    bool files_checked_ = false, moves_processes_ = false;
 };
 
 }  // namespace grid::node

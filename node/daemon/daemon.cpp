@@ -7,13 +7,15 @@
 
 #include <filesystem>
 
-#include "gossip/router.hpp"
 #include "node/api/folder.hpp"
-#include "node/api/wire.hpp"
 #include "node/daemon/checkups.hpp"
+#include "node/daemon/decrees.hpp"
+#include "node/daemon/desk.hpp"
+#include "node/daemon/enrolment.hpp"
 #include "node/daemon/joining.hpp"
 #include "node/daemon/machine.hpp"
 #include "node/daemon/premises.hpp"
+#include "node/daemon/reception.hpp"
 #include "node/daemon/settings_file.hpp"
 #include "node/daemon/standing.hpp"
 #include "node/node.hpp"
@@ -24,10 +26,10 @@ namespace {
 // The first node of a pool that is being switched on has nobody to wait for.
 constexpr Millis ready_anyway_after_restart = 2s;
 constexpr Millis ready_anyway_after_joining = 10s;
-constexpr Millis handover_limit = 10s;
+constexpr Millis handover_limit = 15s;
 constexpr Millis restart_limit = 1s;
 constexpr Millis free_disk_period = 1min;
-constexpr Millis machine_check_period = 5s;
+constexpr Millis address_check_period = 5s;
 constexpr std::uint64_t largest_default_cache = 50 * gib, largest_default_image_cache = 100 * gib;
 constexpr std::size_t max_stalled_bytes = 64 * mib;
 
@@ -44,8 +46,6 @@ std::string checked_name(const Settings& settings) {
     return name;
 }
 
-bool is_loopback(std::string_view address) { return address.starts_with("127."); }
-
 class Daemon {
 public:
     Daemon(const DaemonOptions& options, std::optional<gossip::Token> token, Premises& premises)
@@ -59,6 +59,7 @@ public:
           standing_(options.folder, identity_, premises.format, premises.log),
           environment_(loop_, options.folder, identity_, listen_, open_database(), premises.log, handlers()),
           checkups_(environment_, [this] { node_->advertise(advert()); }),
+          desk_(loop_, environment_, settings_, [this] { node_->advertise(advert()); }),
           free_disk_(free_disk_bytes(options.folder)) {
         listen_.port = environment_.port();
         if (!settings_.listen.empty()) settings_.listen = listen_.text();
@@ -78,12 +79,10 @@ public:
                                     .seal_key = hash_of(bytes_of(identity_.secret), "grid seal key")});
         enter_pool();
         // After joining, since an invitation may bring settings.
-        node_->health().set_rules(settings_.site_rules(options.folder));
-        environment_.image_tools().set_cache_limit(
-            settings_.size("image_cache").value_or(std::min(free_disk_ / 4, largest_default_image_cache)));
+        take_decrees();
+        use_settings();
         checkups_.start(*node_);
-        environment_.sandboxes().limit_jobs(settings_.cgroups(),
-                                            [this](const auto& way) { on_limiting(way); });
+        desk_.start(*node_);
         standing_.attach(loop_, environment_, node_->view(), address_,
                          {[this] { node_->advertise(advert()); },
                           [this](store::Roster roster) { node_->join(std::move(roster)); },
@@ -91,22 +90,25 @@ public:
     }
 
     [[noreturn]] void run() {
-        api_.emplace(loop_, path(api::socket_file), 2 * api::max_message_bytes,
-                     [this](gossip::LocalRequest request) { serve(std::move(request)); });
+        api_.emplace(loop_, path(api::socket_file), node_->service(), [this] {
+            if (gossip::is_loopback(address_)) check_address();  // a token must not name a stale one
+        });
+        if (!gossip::is_loopback(listen_.ip)) light_beacon();
         if (!options_.handover) listen_for_signals();
         loop_.every(Node::tick_period, [this] { tick(); });
         loop_.every(Standing::tick_period, [this] { standing_.tick(); });
         loop_.every(DiskWatch::period, [this] { check_disk(); });
         loop_.every(Checkups::period, [this] { checkups_.tick(); });
         loop_.every(free_disk_period, [this] { check_free_disk(); });
-        loop_.every(machine_check_period, [this] { check_machine(); });
+        loop_.every(Desk::period, [this] { desk_.tick(); });
+        loop_.every(address_check_period, [this] { check_address(); });
         loop_.every(NodeLog::flood_period, [this] { premises_.log.sum_up_repeats(); });
         loop_.after_events([this] { end_turn(); });
         loop_.post([this] {
             tick();
             standing_.tick();
             await_readiness(steady_now() +
-                            (joined_ ? ready_anyway_after_joining : ready_anyway_after_restart));
+                            (joined_ && !blocked_ ? ready_anyway_after_joining : ready_anyway_after_restart));
         });
         environment_.log(fmt::format("{} started, at {}", name_, address_));
         try {
@@ -151,6 +153,10 @@ private:
         loop_.on_signal({SIGTERM, SIGINT}, [this] { leave(); });
         loop_.on_signal({stop_now_signal}, [this] { loop_.stop(); });
         loop_.on_signal({restart_signal}, [this] { prepare_restart(); });
+        loop_.on_signal({step_out_signal}, [this] {
+            steps_out_ = true;
+            prepare_restart();
+        });
     }
 
     RealEnvironment::Handlers handlers() {
@@ -158,9 +164,40 @@ private:
                  [this](const gossip::PublicKey& key, std::string_view body,
                         const gossip::Transport::Reply& reply) {
                      auto answer = standing_.answer(key, body);
-                     answer ? reply(std::move(*answer)) : node_->on_stranger(key, body, reply);
+                     answer ? reply(std::move(*answer))
+                            : node_->on_stranger(key, body, after_dialling_back(loop_, body, reply));
                  }},
                 [this](const launcher::Event& event) { node_->on_launcher(event); }};
+    }
+
+    void use_settings() {
+        node_->health().set_rules(settings_.site_rules(options_.folder));
+        environment_.image_tools().set_cache_limit(
+            settings_.size("image_cache").value_or(std::min(free_disk_ / 4, largest_default_image_cache)));
+        environment_.sandboxes().limit_jobs(settings_.cgroups(),
+                                            [this](const auto& way) { on_limiting(way); });
+        node_->advertise(advert());
+    }
+
+    bool take_decrees() {
+        const store::Decrees& decrees = node_->view().roster().members.at(self()).decrees;
+        return decrees != decrees_ &&
+               follow_decrees(decrees_ = decrees, environment_, path(api::settings_file), settings_);
+    }
+
+    void light_beacon() {
+        try {
+            beacon_.emplace(loop_, [this](const gossip::Search& search) {
+                check_address();
+                return gossip::is_loopback(address_)
+                           ? std::nullopt
+                           : std::optional(sighting_of({address_, identity_.public_key},
+                                                       node_->view().roster(), node_->replica().state(),
+                                                       search));
+            });
+        } catch (const Error& error) {
+            environment_.log(error.message + ", so peers that have lost this node's address cannot find it");
+        }
     }
 
     void probe_sandboxes() {
@@ -175,16 +212,18 @@ private:
     }
 
     Advert advert() const {
-        job::Attributes attributes =
-            describe_machine(settings_, name_, free_disk_, checkups_.attributes(settings_));
+        job::Attributes found = checkups_.attributes(settings_);
+        found["Desktop"] = desk_.kind().desktop ? "true" : "false";
+        job::Attributes attributes = describe_machine(settings_, name_, free_disk_, found);
         if (!job_limits_.empty()) attributes["JobLimits"] = classad::quote(job_limits_);
         return {.address = address_,
                 .attributes = std::move(attributes),
                 .only_owner = only_owner(),
                 .problem = problem_,
-                .desktop = desktop_,
+                .desktop = desk_.kind().desktop,
                 .run = standing_.run(),
-                .cards = checkups_.cards(settings_)};
+                .cards = checkups_.cards(settings_),
+                .why_desktop = desk_.kind().why};
     }
 
     void enter_pool() {
@@ -192,7 +231,12 @@ private:
         std::optional<store::Roster> joined;
         if (token_ && (!node_->has_pool() || standing_.excluded())) {
             save_settings(path(api::settings_file), settings_);  // for another try, if this one fails
-            Admit::Reply welcome = redeem(*token_, identity_, name_, listen_);
+            const bool may_rename = options_.token_file && !options_.name;
+            JoinReply reply = redeem(*token_, {identity_, listen_, name_, may_rename ? spare_name() : ""});
+            Admit::Reply& welcome = reply.welcome;
+            blocked_ = reply.blocked;
+            if (welcome.roster.name_of(self()) != name_)
+                node_->rename(settings_.name = name_ = welcome.roster.name_of(self()));
             settings_.merge(welcome.settings, welcome.attributes);
             settings_.merge(options_.settings, options_.attributes);
             joined = std::move(welcome.roster);
@@ -202,6 +246,9 @@ private:
                                     path("state")),
                         "type `grid up --join TOKEN`; or, to found a new pool, delete that folder",
                         "storage"};
+        } else if (!node_->has_pool() && options_.token_file) {
+            throw Error{"this machine is in no pool, and there is no token at " + *options_.token_file,
+                        "put one from `grid invite` there, or type `grid up --join TOKEN`"};
         }
         check_name(joined ? *joined : node_->view().roster(), {name_, {address_, identity_.public_key}});
         const bool has_flags =
@@ -214,7 +261,6 @@ private:
         if (joined) node_->join(std::move(*joined));
         if (!node_->has_pool()) node_->found();
         address_ = present_address();
-        desktop_ = is_desktop(settings_);
         node_->advertise(advert());
     }
 
@@ -230,17 +276,9 @@ private:
     // The network may come up after the node, or give it another address. Losing it changes nothing.
     void check_address() {
         std::string address = present_address();
-        if (address == address_ || is_loopback(address)) return;
+        if (address == address_ || gossip::is_loopback(address)) return;
         address_ = std::move(address);
         environment_.log("now at " + address_);
-        node_->advertise(advert());
-    }
-
-    void check_machine() {
-        check_address();
-        if (desktop_ == is_desktop(settings_)) return;
-        desktop_ = !desktop_;
-        environment_.log("this machine has slept, so it now counts as a desktop");
         node_->advertise(advert());
     }
 
@@ -249,7 +287,7 @@ private:
         node_->service().status([this, deadline](Result<api::Status::Reply> status) {
             const auto own = std::ranges::find(status->nodes, name_, &api::NodeStatus::name);
             const bool known = status->coordinator && own != status->nodes.end() &&
-                               (own->state == "ready" || own->state == "drained");
+                               (own->state == "ready" || own->state == "drained" || own->state == "owner");
             const bool stored = standing_.settled() || premises_.disk.state() == DiskState::stalled;
             const bool checked = checkups_.files_checked() && node_->health().checked();
             if (!stored || ((!known || !checked) && steady_now() < deadline)) {
@@ -267,18 +305,21 @@ private:
             } else if (const auto reasons = node_->view().drained_for(self()); !reasons.empty()) {
                 warnings.push_back("this node is drained: " + join(reasons, "; "));
             }
-            if (!known)
+            if (!known && (blocked_ || (joined_ && !status->coordinator))) {
+                warnings.push_back(
+                    fmt::format("the pool cannot reach this node at {0}; open port {1} in its firewall, as "
+                                "with `sudo ufw allow {1}`",
+                                address_, listen_.port));
+                environment_.log(warnings.back());
+            } else if (!known) {
                 warnings.push_back(status->coordinator ? "the coordinator does not hear from this node"
-                                                       : unheard_reason(*status));
+                                                       : status->warning);
+            }
             premises_.reported();
-            options_.on_ready(fmt::format("{} {}, at {}", name_, summary_, address_), warnings);
+            const char* yields =
+                desk_.kind().has_owner ? "; as a desktop, it runs jobs only while it is idle" : "";
+            options_.on_ready(fmt::format("{} {}, at {}{}", name_, summary_, address_, yields), warnings);
         });
-    }
-
-    std::string unheard_reason(const api::Status::Reply& status) const {
-        return joined_ ? fmt::format("the pool cannot reach this node; open TCP port {} in its firewall",
-                                     listen_.port)
-                       : status.warning;
     }
 
     void tick() {
@@ -287,6 +328,10 @@ private:
             throw store::DatabaseDamaged(damage);
         if (!database.stall().empty()) check_disk();
         node_->tick();
+        if (take_decrees()) {
+            use_settings();
+            desk_.follow_settings();
+        }
         if (at_next_tick_) std::exchange(at_next_tick_, {})();
         if (leave_by_ && ((node_->has_left() && standing_.wind_up()) || steady_now() >= *leave_by_))
             loop_.stop();
@@ -330,23 +375,6 @@ private:
         node_->advertise(advert());
     }
 
-    void serve(gossip::LocalRequest request) {
-        const auto reply = [this, to = std::move(request.from)](const std::string& body) {
-            api_->reply(to, body);
-        };
-        const bool trusted = request.uid == 0 || request.uid == geteuid();
-        const bool is_job = request.uid - store::first_job_uid < store::job_uid_count;
-        if (!trusted && (geteuid() != 0 || is_job)) {
-            return reply(api::encode_error({fmt::format("this node does not serve uid {}", request.uid),
-                                            "use a node that root started, or one of your own", "denied"}));
-        }
-        if (is_loopback(address_)) check_address();  // a token must not name a stale one
-        auto name = account_names_.find(request.uid);
-        if (name == account_names_.end())
-            name = account_names_.emplace(request.uid, account_name(request.uid)).first;
-        node_->service().handle({request.uid, request.gid}, name->second, trusted, request.body, reply);
-    }
-
     void leave() {
         if (leave_by_) return loop_.stop();
         environment_.log("handing over, to stop");
@@ -365,6 +393,11 @@ private:
 
     void restart() {
         restart_by_.reset();
+        if (steps_out_) {
+            end_turn();
+            environment_.log("exiting, to be started again");
+            std::_Exit(EXIT_SUCCESS);
+        }
         try {
             checked_name(load_settings(path(api::settings_file)));  // or the next run would refuse to start
             end_turn();
@@ -398,17 +431,19 @@ private:
     std::string name_;
     gossip::Address listen_;
     bool port_was_picked_ = listen_.port == 0;
-    bool joined_ = false, desktop_ = false;
+    bool joined_ = false, blocked_ = false, steps_out_ = false;
     std::string address_, problem_, summary_, loss_, displacement_, job_limits_;
     gossip::Identity identity_;
     gossip::Loop loop_;
     Standing standing_;
     RealEnvironment environment_;
     Checkups checkups_;
+    Desk desk_;
     std::uint64_t free_disk_;
     std::optional<Node> node_;
-    std::optional<gossip::LocalRouter> api_;
-    std::map<uid_t, std::string> account_names_;  // a look-up may go over the network
+    std::optional<Reception> api_;
+    std::optional<gossip::Beacon> beacon_;
+    store::Decrees decrees_;  // as last seen
     std::function<void()> at_next_tick_;
     std::optional<Millis> leave_by_, restart_by_;
     Millis reopen_at_{};
@@ -425,7 +460,15 @@ void run_daemon(const DaemonOptions& options) {
     setrlimit(RLIMIT_NOFILE, &files);
 
     auto token = options.token ? std::optional(gossip::parse_token(*options.token)) : std::nullopt;
+    const auto aside = options.token_file ? set_clone_aside(options.folder) : std::nullopt;
     Premises premises(options);
+    if (aside)
+        premises.log.write(
+            "this disk is a copy of another machine's, so it gets a key of its own. That machine's state is "
+            "in " +
+            *aside);
+    if (options.token_file) token = token_if_needed(options.folder, *options.token_file);
+    note_hardware(options.folder);
     std::filesystem::current_path("/");
     try {
         Daemon daemon(options, std::move(token), premises);

@@ -12,12 +12,14 @@ namespace grid::node {
 inline constexpr int stop_now_signal = SIGUSR1;
 // Makes it run the program that is now at its path, and keep its jobs.
 inline constexpr int restart_signal = SIGHUP;
+// Makes it exit and keep its jobs, for a service manager that will start it again.
+inline constexpr int step_out_signal = SIGUSR2;
 // In the node's log, before the reason why it could not.
 inline constexpr std::string_view restart_failure = "cannot restart: ";
 
 struct DaemonOptions {
     std::string folder;
-    std::optional<std::string> token, name, listen;
+    std::optional<std::string> token, token_file, name, listen;
     Settings::Typed settings, attributes;
     bool foreground = false;
     std::optional<Handover> handover;  // if this is a restart

@@ -12,6 +12,7 @@
 #include "node/health/site_checks.hpp"
 #include "node/images/workshop.hpp"
 #include "node/launcher/client.hpp"
+#include "node/launcher/mover.hpp"
 #include "store/pool/pool.hpp"
 
 namespace grid::node {
@@ -39,6 +40,13 @@ void examine_sandboxes(const std::string& folder, Diagnoses& found) {
     found.push_back(
         {"sandboxes", "ok",
          root ? "jobs run under uids of their own" : "without root, jobs run as " + account_name(uid)});
+
+    const std::string unmovable = launcher::rehearse_move(scratch, uid);
+    found.push_back(
+        unmovable.empty()
+            ? Diagnosis{"CRIU", "ok", "processes can be saved and restored"}
+            : Diagnosis{"CRIU", "limited", unmovable,
+                        "jobs with checkpoint = process restart instead; the others need no CRIU"});
 
     const std::string install = "install them: apt install skopeo umoci";
     if (find_tool("umoci").empty()) {

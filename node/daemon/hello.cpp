@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/codec.hpp"
+#include "gossip/discovery.hpp"
 
 namespace grid::node {
 namespace {
@@ -49,6 +50,17 @@ std::vector<Answer> greet(const gossip::Identity& identity, const std::vector<go
             answers.push_back({contacts[i], decode_greeting<HelloReply>(*bytes)});
     }
     return answers;
+}
+
+std::vector<gossip::Contact> find_moved(const std::vector<gossip::Contact>& peers, std::size_t most) {
+    std::vector<gossip::Contact> moved;
+    if (peers.empty()) return moved;
+    for (const gossip::Sighting& seen : gossip::broadcast({})) {
+        const auto known = std::ranges::find(peers, seen.contact.key, &gossip::Contact::key);
+        if (known != peers.end() && *known != seen.contact && moved.size() < most)
+            moved.push_back(seen.contact);
+    }
+    return moved;
 }
 
 Hearing weigh(const std::vector<Answer>& answers, const gossip::PublicKey& own_key, Run own_run,

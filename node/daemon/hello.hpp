@@ -53,6 +53,10 @@ struct Answer {
 std::vector<Answer> greet(const gossip::Identity& identity, const std::vector<gossip::Contact>& contacts,
                           const Hello& hello);
 
+// Searches the local network for these peers, and blocks. Returns some of those that seem to be at another
+// address.
+std::vector<gossip::Contact> find_moved(const std::vector<gossip::Contact>& peers, std::size_t most);
+
 // What some answers come to.
 struct Hearing {
     struct Twin {

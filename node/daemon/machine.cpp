@@ -57,14 +57,6 @@ std::string only_owner() { return geteuid() == 0 ? "" : account_name(geteuid());
 
 std::uint64_t free_disk_bytes(const std::string& folder) { return std::filesystem::space(folder).available; }
 
-bool is_desktop(const Settings& settings) {
-    // Only the first of these clocks counts through suspend. In this order, a delay between them hides
-    // nothing.
-    const Millis since_boot = steady_now();
-    const auto awake = std::chrono::steady_clock::now().time_since_epoch();
-    return settings.desktop().value_or(since_boot - awake > 1s);
-}
-
 job::Attributes describe_machine(const Settings& settings, const std::string& name, std::uint64_t free_disk,
                                  const job::Attributes& found) {
     const auto installed_memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
@@ -78,7 +70,6 @@ job::Attributes describe_machine(const Settings& settings, const std::string& na
         ad[resource] = ad["Total" + resource] = ad["TotalSlot" + resource] = amount;
     ad["Name"] = ad["Machine"] = classad::quote(name);
     ad["HasFileTransfer"] = "true";
-    ad["Desktop"] = is_desktop(settings) ? "true" : "false";
     if (!settings.zone().empty()) ad["Zone"] = classad::quote(settings.zone());
     add_system(ad);
     for (const auto& [attribute, value] : settings.attributes) ad[attribute] = value;

@@ -12,9 +12,6 @@ std::string short_host_name();
 std::string only_owner();
 std::uint64_t free_disk_bytes(const std::string& folder);
 
-// As the settings say; else, whether the machine has been suspended since it booted.
-bool is_desktop(const Settings& settings);
-
 // This machine's ad, under HTCondor's names, with what the settings say put over it and over what was
 // `found`.
 job::Attributes describe_machine(const Settings& settings, const std::string& name, std::uint64_t free_disk,

@@ -12,7 +12,7 @@
 namespace grid::node {
 namespace {
 
-constexpr std::size_t max_file_bytes = 1 * mib;
+constexpr std::size_t max_settings_bytes = 1 * mib;
 
 // As it would be typed on the command line.
 std::string typed(const toml::key& key, const toml::node& value) {
@@ -44,6 +44,12 @@ void read_table(Settings& settings, const toml::table& table, bool of_attributes
             continue;
         }
         try {
+            // What TOML makes of desktop.input without quotes.
+            if (!of_attributes && value.is_table() && same_ignoring_case(key.str(), "desktop")) {
+                for (const auto& [part, inner] : *value.as_table())
+                    settings.merge({{"desktop." + std::string(part.str()), typed(part, inner)}}, {});
+                continue;
+            }
             read_entry(settings, key, value, of_attributes);
         } catch (const Error& error) {
             throw Error{fmt::format("{}:{}: {}", path, key.source().begin.line, error.message), error.cure};
@@ -57,7 +63,7 @@ Settings load_settings(const std::string& path) {
     Settings settings;
     if (!std::filesystem::exists(path)) return settings;
     try {
-        read_table(settings, toml::parse(read_file(path, max_file_bytes)), false, path);
+        read_table(settings, toml::parse(read_file(path, max_settings_bytes)), false, path);
     } catch (const toml::parse_error& error) {
         throw Error{fmt::format("{}:{}: {}", path, error.source().begin.line, printable(error.description())),
                     R"(save it as UTF-8, with lines like cpus = 4 and memory = "8G")"};

@@ -15,7 +15,7 @@ namespace grid::node {
 namespace {
 
 constexpr std::size_t max_runs = 256;
-constexpr std::size_t max_file_bytes = 64 * mib;
+constexpr std::size_t max_side_file_bytes = 64 * mib;
 
 template <class T>
 void save_checked(const std::string& path, const T& value) {
@@ -26,7 +26,7 @@ void save_checked(const std::string& path, const T& value) {
 template <class T>
 std::optional<T> load_checked(const std::string& path) {
     if (access(path.c_str(), F_OK) != 0) return T{};
-    const std::string content = read_file(path, max_file_bytes);
+    const std::string content = read_file(path, max_side_file_bytes);
     const std::string_view bytes = std::string_view(content).substr(std::min(sizeof(Hash), content.size()));
     if (!content.starts_with(bytes_of(hash_of(bytes)))) return std::nullopt;
     return decode<T>(bytes);
@@ -83,7 +83,7 @@ std::uint32_t check_format(const std::string& state_folder) {
             refuse_if_newer(state_folder, decode<std::uint32_t>(*stored), "a later release");
         return 0;
     }
-    std::istringstream text(read_file(path, max_file_bytes));
+    std::istringstream text(read_file(path, max_side_file_bytes));
     std::string label, program, release;
     std::uint32_t level = 0;
     if (!(text >> label >> level) || label != "format") {

@@ -11,6 +11,7 @@ namespace {
 constexpr std::size_t peers_at_start = 8, peers_later = 4;
 // A removed node, like one whose place a clone has taken, notices only that its peers fall silent.
 constexpr Millis usual_period = 1min, shortest_period = 1s, longest_period_alone = 15s;
+constexpr Millis shortest_search_period = 2s, longest_search_period = 30s;
 constexpr Millis save_retry_period = 2s;
 
 }  // namespace
@@ -87,7 +88,7 @@ Hearing Standing::ask_at_start(const std::optional<gossip::Token>& token) {
 std::vector<gossip::Contact> Standing::contacts(bool voters_first) {
     std::vector<std::pair<store::Role, NodeId>> others;
     for (const auto& [id, member] : memory_.roster.members) {
-        if (id != self_) others.emplace_back(member.role, id);
+        if (id != self_ && !member.limited) others.emplace_back(member.role, id);
     }
     std::ranges::shuffle(others, random_);
     if (voters_first)
@@ -103,6 +104,7 @@ std::vector<gossip::Contact> Standing::contacts(bool voters_first) {
 }
 
 std::string Standing::address_of(NodeId node) const {
+    if (found_.contains(node) && !view_->alive(node)) return found_.at(node);
     const Advert* advert = view_ != nullptr ? view_->advert(node) : nullptr;
     if (told_.contains(node) && (advert == nullptr || advert->run != memory_.runs.at(node)))
         return told_.at(node);
@@ -124,7 +126,7 @@ void Standing::attach(gossip::Loop& loop, RealEnvironment& environment, const Vi
     environment_ = &environment;
     view_ = &view;
     handlers_ = std::move(handlers);
-    asked_at_ = in_touch_at_ = steady_now();
+    asked_at_ = in_touch_at_ = anchored_at_ = searched_at_ = steady_now();
     memory_.excluded.reset();
     const bool looks_like_a_clone = is_copy_ || !own_addresses_.contains(address);
     environment.set_muted(looks_like_a_clone && !claim_.accepted && !heard_);
@@ -144,20 +146,50 @@ void Standing::tick() {
     // Peers that are heard but have not accepted it are of a release that knows no hello.
     if (hears_a_peer && heard_) period = claim_.accepted ? usual_period : longest_period_alone;
     const bool has_news = run() != announced_ && view_->advert(self_) != nullptr;
-    if (members.size() > 1 && !asking_ && (has_news || now >= asked_at_ + period)) ask_again();
+    const bool with_search = is_time_to_search(hears_a_peer);
+    if (members.size() > 1 && !asking_ && (has_news || with_search || now >= asked_at_ + period))
+        ask_again(with_search);
 }
 
-void Standing::ask_again() {
+// Peers may have lost one another in groups, so hearing some is not enough.
+bool Standing::is_time_to_search(bool hears_a_peer) {
+    const Millis now = steady_now();
+    if (hears_a_peer && view_->alive(view_->coordinator()) && !view_->lacks_majority()) {
+        anchored_at_ = searched_at_ = now;
+        found_.clear();
+    }
+    const Advert* own = view_->advert(self_);
+    return own != nullptr && !gossip::is_loopback(own->address) &&
+           now >= searched_at_ +
+                      std::clamp((now - anchored_at_) / 4, shortest_search_period, longest_search_period);
+}
+
+void Standing::ask_again(bool with_search) {
     asking_ = true;
+    if (with_search) searched_at_ = steady_now();
     Hello question = hello();
     question.run = run();
     if (const Advert* own = view_->advert(self_)) question.address = own->address;
     const bool is_news = std::exchange(announced_, run()) != run();
-    threads_.post([this, asked = contacts(/*voters_first=*/is_news), question] {
-        loop_->post([this, answers = greet(identity_, asked, question)] {
+    std::vector<gossip::Contact> sought;
+    for (const auto& [id, member] : memory_.roster.members) {
+        if (with_search && id != self_ && !member.limited)
+            sought.push_back({address_of(id), member.contact.key});
+    }
+    threads_.post([this, asked = contacts(/*voters_first=*/is_news), sought, question]() mutable {
+        const std::vector<gossip::Contact> moved = find_moved(sought, peers_at_start);
+        asked.insert(asked.end(), moved.begin(), moved.end());
+        loop_->post([this, moved, answers = greet(identity_, asked, question)] {
             asking_ = false;
             asked_at_ = steady_now();
             observe();
+            for (const auto& [from, reply] : answers) {
+                if (!reply || std::ranges::count(moved, from) == 0) continue;
+                const NodeId peer = gossip::id_of(from.key);
+                log_.write(fmt::format("found {} on the local network, at {}", memory_.roster.name_of(peer),
+                                       from.address));
+                environment_->set_address(peer, found_[peer] = from.address);
+            }
             on_hearing(weigh(answers, identity_.public_key, claim_.run, memory_));
         });
     });

@@ -53,7 +53,8 @@ private:
     Hello hello() const { return {memory_.roster.pool, RosterMark::of(memory_.roster)}; }
     Hearing ask_at_start(const std::optional<gossip::Token>& token);
     void begin_run(Run latest);
-    void ask_again();
+    void ask_again(bool with_search);
+    bool is_time_to_search(bool hears_a_peer);
     void note_run(NodeId node, Run run);
     void on_hearing(const Hearing& hearing);
     void use_addresses(const std::map<NodeId, std::string>& moved);
@@ -77,6 +78,8 @@ private:
     std::set<std::string> own_addresses_;  // where a twin would be
     std::map<NodeId, std::string> moved_;  // as peers said at the start
     std::map<NodeId, std::string> told_;   // by each peer in its latest run
+    std::map<NodeId, std::string> found_;  // on the local network, and proved
+    Millis anchored_at_{}, searched_at_{};
     bool lineage_saved_ = false, memory_saved_ = true, settled_ = false;
     bool asking_ = false, saving_ = false, heard_ = false, is_copy_ = false;
     Run announced_;

@@ -53,7 +53,7 @@ std::string bytes_moved(std::string_view scope) {
 std::string eviction(const store::Attempt& attempt, const std::string& reason) {
     const store::Outcome outcome = attempt.outcomes.empty() ? store::Outcome{} : attempt.outcomes.front();
     return "Job was evicted.\n\t(0) CPU times\n" + usage(outcome.user_cpu, outcome.system_cpu, "Run Remote") +
-           usage({}, {}, "Run Local") + bytes_moved("Run") + (attempt.outcomes.empty() ? "" : reason);
+           usage({}, {}, "Run Local") + bytes_moved("Run") + reason;
 }
 
 std::string termination(const store::Outcome& outcome) {
@@ -77,15 +77,18 @@ std::string user_log_entry(const Parcel& parcel, store::Proc proc, const std::st
         return fmt::format("{:03} ({:03}.{:03}.000) {} {}...\n", static_cast<int>(code), event.batch, proc,
                            local_time(event.time), body);
     };
-    const std::string noted =
-        note.empty() ? "" : entry(Code::generic, printable(note).substr(0, max_note_bytes) + '\n');
+    const auto remark = [&](const std::string& text) {
+        return text.empty() ? "" : entry(Code::generic, printable(text).substr(0, max_note_bytes) + '\n');
+    };
+    const std::string noted = remark(note);
     const std::string reason = '\t' + printable(event.reason.text) + '\n';
     const auto submission = [&] { return "Job submitted from host: " + host(roster, home) + '\n'; };
     switch (event.kind) {
         case EventKind::submitted: return entry(Code::submit, submission());
         case EventKind::started: {
             const NodeId node = parcel.attempt->placements.front().node;
-            return entry(Code::execute, fmt::format("Job executing on host: {}\n\tSlotName: slot1@{}\n",
+            return remark(parcel.attempt->resumption.note) +
+                   entry(Code::execute, fmt::format("Job executing on host: {}\n\tSlotName: slot1@{}\n",
                                                     host(roster, node), roster.name_of(node)));
         }
         case EventKind::requeued:

@@ -91,10 +91,14 @@ void Images::pull_rest(const PullPtr& pull) {
     });
 }
 
-// What took credentials is the owner's alone, or a registry that is down would open it to all.
+// What took credentials is the owner's alone, or a registry that is down would open it to all. So is what a
+// limited member pulled.
 void Images::finish(const PullPtr& pull, ReadyImage image) {
-    const store::Image entry{.name = pull->access.name.text(),
-                             .owner = pull->access.credentials.empty() ? "" : pull->claim.owner};
+    const store::Image entry{
+        .name = pull->access.name.text(),
+        .owner = pull->access.credentials.empty() && context_.view.roster().trusts(context_.self)
+                     ? ""
+                     : pull->claim.owner};
     publish(entry, image, [pull, image](const Result<Done>& published) mutable {
         if (!published)
             image.warning =

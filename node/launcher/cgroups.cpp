@@ -141,7 +141,9 @@ std::string claim_delegated(const fs::path& own) {
     }
 }
 
-CgroupPath find_base() {
+CgroupPath find_base(const std::string& given) {
+    if (!given.empty() && has(given, "cgroup.controllers"))
+        put(claim_delegated(given) + '/' + leaf_name, "cgroup.procs", "0");
     const auto own = find_own_cgroups();
     const auto of = [&](const std::string& controller) {
         if (own.contains(controller)) return own.at(controller);
@@ -218,7 +220,7 @@ void Cgroup::join() const {
     for (const std::string& folder : path.folders()) put(folder, path.v2 ? "cgroup.procs" : "tasks", "0");
 }
 
-Cgroups::Cgroups() : base_(find_base()) {
+Cgroups::Cgroups(const std::string& given) : base_(find_base(given)) {
     sweep();
     try {
         make_own_folder();

@@ -34,8 +34,8 @@ struct Cgroup {
 class Cgroups {
 public:
     // Under v2, this first moves the processes of that cgroup into a leaf. Throws Error, with the reason, if
-    // there is none to use.
-    Cgroups();
+    // there is none to use. If `given` is a v2 cgroup, this process moves there first.
+    explicit Cgroups(const std::string& given = "");
     Cgroups(const Cgroups&) = delete;
     ~Cgroups();
 

@@ -154,7 +154,8 @@ std::vector<Event> Client::read() {
 }
 
 void Client::configure(bool use_cgroups) {
-    if (can_limit_) channel_->send(Request{Configure{use_cgroups}});
+    const char* cgroup = std::getenv("GRID_JOBS_CGROUP");
+    if (can_limit_) channel_->send(Request{Configure{use_cgroups, cgroup != nullptr ? cgroup : ""}});
 }
 
 void Client::start(const Launch& launch) {
@@ -171,7 +172,13 @@ void Client::extend(const std::string& name, Millis run_until) {
     if (can_freeze_) channel_->send(Request{Extend{name, run_until}});
 }
 
-void Client::kill(const std::string& name) { channel_->send(Request{Kill{name}}); }
+void Client::kill(const std::string& name, std::optional<Dismissal> dismissal) {
+    channel_->send(Request{Kill{name, dismissal}});
+}
+
+void Client::freeze(const std::string& name, bool frozen) {
+    if (can_surround_) channel_->send(Request{Freeze{name, frozen}});
+}
 
 void Client::forget(const std::string& name) { channel_->send(Request{Forget{name}}); }
 

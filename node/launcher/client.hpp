@@ -51,7 +51,7 @@ public:
     // All that has arrived, perhaps nothing. Throws Error once the launcher is gone: make a new Client.
     std::vector<Event> read();
 
-    // These five only buffer. If the launcher can limit jobs, this one is answered by a Limiting. Until then
+    // These only buffer. If the launcher can limit jobs, this one is answered by a Limiting. Until then
     // jobs are polled.
     void configure(bool use_cgroups);
     // Every start leads to one Exited, except that a name in use is ignored.
@@ -60,8 +60,11 @@ public:
     // Moves a job's `run_until`, forwards only. Ignored unless the job runs and has one.
     void extend(const std::string& name, Millis run_until);
     // SIGTERM to the main process's group, then SIGKILL to all: at once if the job is frozen, and no later
-    // than its `run_until`. Ignored unless the job runs.
-    void kill(const std::string& name);
+    // than its `run_until`. Ignored unless the job runs. With a dismissal, a job that is only paused is
+    // thawed to get that signal. A later call can shorten the grace.
+    void kill(const std::string& name, std::optional<Dismissal> dismissal = {});
+    // With no name, it is for the owner's sake, and holds for all jobs that yield, later ones too.
+    void freeze(const std::string& name, bool frozen);
     // Drops an exited job from the journal. Ignored while the job runs.
     void forget(const std::string& name);
 

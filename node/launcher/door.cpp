@@ -39,7 +39,9 @@ void turn_away(const Fd& node, const Error& error) {
 
 }  // namespace
 
-Door::Door(const std::string& folder) : listener_(door_socket(folder, bind)) {
+Door::Door(const std::string& folder) {
+    unlink((folder + '/' + door_name).c_str());  // a job that exits for a checkpoint starts again
+    listener_ = door_socket(folder, bind);
     if (listener_) listen(listener_.get(), SOMAXCONN);
 }
 
@@ -47,7 +49,7 @@ void Door::answer(const Launch& launch, bool frozen) const {
     const Fd node{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)};
     if (!node) return;
     if (frozen) {
-        return turn_away(node, {"it is frozen, because its machine is cut off from the pool",
+        return turn_away(node, {"it is frozen, because its machine is in use or cut off from the pool",
                                 "try again once `grid status` shows that machine as ready", "not_running"});
     }
     const pid_t child = fork();

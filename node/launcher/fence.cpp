@@ -3,8 +3,6 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <bit>
 #include <csignal>
 
 #include "base/error.hpp"
@@ -17,27 +15,14 @@ constexpr Millis refreeze_period = 50ms;
 
 }  // namespace
 
-// A queued signal, so that a job costs the launcher no descriptor.
-void send_extension(pid_t init, Millis run_until) {
-    sigqueue(init, SIGRTMIN, std::bit_cast<sigval>(run_until.count()));
-}
-
 Fence::Fence(Millis run_until) : timer_(timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC)), run_until_(run_until) {
     GRID_ASSERT(getpid() == 1);
     if (!timer_) throw os_error("make a timer");
     wake_at(run_until_);
 }
 
-bool Fence::take(const signalfd_siginfo& signal) {
-    // A sender outside the namespace has no pid in it.
-    if (static_cast<int>(signal.ssi_signo) != SIGRTMIN || signal.ssi_code != SI_QUEUE || signal.ssi_pid != 0)
-        return false;
-    run_until_ = std::max(run_until_, Millis(static_cast<Millis::rep>(signal.ssi_ptr)));
-    return true;
-}
-
 void Fence::enforce() {
-    if (has_run_out()) {
+    if (paused_ || has_run_out()) {
         kill(-1, SIGSTOP);
         frozen_since_ = frozen_since_.value_or(steady_now());
         return wake_at(steady_now() + refreeze_period);

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <sys/signalfd.h>
-#include <sys/types.h>
-
 #include <optional>
 
 #include "base/file.hpp"
@@ -10,23 +7,20 @@
 
 namespace grid::launcher {
 
-// For the launcher: gives an init's Fence a later time. If that is lost, the job only freezes early.
-void send_extension(pid_t init, Millis run_until);
-
-// Keeps every other process of the caller's pid namespace from running past a time. The sandbox's init owns
-// it, so it needs neither cgroups nor a node or launcher that is awake.
+// Keeps every other process of the caller's pid namespace from running past a time, or while it is paused.
+// The sandbox's init owns it, so it needs neither cgroups nor a node or launcher that is awake.
 class Fence {
 public:
     // Throws Error.
     explicit Fence(Millis run_until);
 
-    // Call `enforce` when this is readable, and after `take`.
+    // Call `enforce` when this is readable, and after any change.
     int fd() const { return timer_.get(); }
     bool has_run_out() const { return steady_now() >= run_until_; }
     const std::optional<Millis>& frozen_since() const { return frozen_since_; }
 
-    // False unless the signal came from send_extension.
-    bool take(const signalfd_siginfo& signal);
+    void extend(Millis run_until) { run_until_ = std::max(run_until_, run_until); }
+    void pause(bool paused) { paused_ = paused; }
     // Freezes or thaws, as the time demands.
     void enforce();
 
@@ -35,6 +29,7 @@ private:
 
     Fd timer_;
     Millis run_until_;
+    bool paused_ = false;
     std::optional<Millis> frozen_since_;
 };
 

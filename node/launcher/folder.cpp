@@ -117,7 +117,8 @@ AttemptPaths::AttemptPaths(const std::string& folder)
       home(folder + "/home"),
       tmp(folder + "/tmp"),
       stdout_file(folder + "/stdout"),
-      stderr_file(folder + "/stderr") {}
+      stderr_file(folder + "/stderr"),
+      process(folder + "/process") {}
 
 AttemptPaths prepare_folder(const std::string& folder, uid_t uid, gid_t gid) {
     AttemptPaths paths(folder);

@@ -19,6 +19,8 @@ struct AttemptPaths {
     // The node owns these. They only ever grow.
     std::string stdout_file;
     std::string stderr_file;
+    // CRIU's images. No job may reach it, and it is made only when it is needed.
+    std::string process;
 };
 
 // Makes `folder`, which must be new and whose parent must exist, and all the paths above, empty. Whoever

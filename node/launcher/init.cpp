@@ -19,10 +19,12 @@
 #include "base/text.hpp"
 #include "node/launcher/door.hpp"
 #include "node/launcher/fence.hpp"
+#include "node/launcher/mover.hpp"
 #include "node/launcher/program.hpp"
 #include "node/launcher/protocol.hpp"
 #include "node/launcher/sandbox.hpp"
 #include "node/launcher/warden.hpp"
+#include "node/launcher/word.hpp"
 
 namespace grid::launcher {
 namespace {
@@ -61,16 +63,6 @@ struct Output {
         return error;
     }
 };
-
-void close_all_but(std::vector<int> kept) {
-    std::ranges::sort(kept);
-    int first = STDERR_FILENO + 1;
-    for (const int fd : kept) {
-        if (fd > first) close_range(first, fd - 1, 0);
-        first = std::max(first, fd + 1);
-    }
-    close_range(first, UINT_MAX, 0);
-}
 
 // Where memory runs out, the kernel should kill a job's process before its init, the node or a user's own.
 class OomScore {
@@ -111,6 +103,8 @@ public:
             exit.disk_full = error.code == no_room;
         }
         exit.wall_time = steady_now() - began;
+        exit.saved = saved_;
+        exit.unmoved = unmoved_;
         if (warden_) warden_->conclude(exit, told_to_end_, output_bytes());
         report(Exited{launch_.name, exit});
         _exit(0);
@@ -130,11 +124,18 @@ private:
         oom_score_.emplace();
         warden_.emplace(launch_, cgroup_);
         door_.emplace(launch_.folder);
-        enter_sandbox(launch_, rootless);
-        // Only now: a change of user clears this, and only a pipe's maker may open it as /dev/stdout.
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        out_.pipe = make_pipe();
-        err_.pipe = make_pipe();
+        for (Output* output : {&out_, &err_}) {
+            output->pipe = make_pipe();
+            // Only a pipe's owner may open it as /dev/stdout.
+            if (!rootless)
+                check_call(fchown(output->pipe.write_end.get(), launch_.uid, launch_.gid),
+                           "hand over a pipe");
+        }
+        if (launch_.moving != Moving::never) mover_.emplace(launch_);
+        enter_sandbox(launch_, rootless, [this] {
+            if (mover_) mover_->start(out_.pipe.write_end, err_.pipe.write_end);
+        });
+        prctl(PR_SET_PDEATHSIG, SIGKILL);  // only now, since a change of user clears it
         signals_ = open_signals();
         if (launch_.run_until && fence_.emplace(*launch_.run_until).has_run_out())
             throw Error{"the job's lease ran out before it could start", "check this machine's load"};
@@ -142,8 +143,11 @@ private:
 
     Exit run_job() {
         const Output& errors = launch_.merge_stderr ? out_ : err_;
-        oom_score_->raised_for(
-            [&] { main_ = start_program(launch_, out_.pipe.write_end, errors.pipe.write_end); });
+        oom_score_->raised_for([&] {
+            main_ = launch_.moving == Moving::arrives
+                        ? restore()
+                        : start_program(launch_, out_.pipe.write_end, errors.pipe.write_end);
+        });
         report(Started{launch_.name});
         next_usage_ = steady_now() + usage_period;
         while (!status_) turn();
@@ -153,6 +157,31 @@ private:
         }
         if (WIFSIGNALED(*status_)) return {.signal = WTERMSIG(*status_)};
         return {.code = WEXITSTATUS(*status_)};
+    }
+
+    pid_t restore() {
+        try {
+            const pid_t main = mover_->restore();
+            kill(-1, SIGCONT);
+            return main;
+        } catch (const Error& error) {
+            unmoved_ = error.message;
+            throw;
+        }
+    }
+
+    // No fence acts meanwhile, and CRIU could not bear its signals.
+    void save() {
+        kill(-1, SIGSTOP);
+        try {
+            if (!mover_) throw Error{"it was started without CRIU", ""};
+            mover_->save(main_);
+            saved_ = true;
+            kill_at_ = steady_now();
+        } catch (const Error& error) {
+            unmoved_ = error.message;
+            kill(-1, SIGCONT);
+        }
     }
 
     void turn() {
@@ -197,8 +226,34 @@ private:
             if (!signal) return;
             // A sender outside the namespace has no pid in it.
             if (signal->ssi_signo == SIGTERM && signal->ssi_pid == 0) told_to_end_ = true;
-            if (!fence_ || !fence_->take(*signal)) on_signal(static_cast<int>(signal->ssi_signo));
+            if (const auto word = word_in(*signal)) {
+                std::visit([this](auto held) { on(held); }, *word);
+            } else {
+                on_signal(static_cast<int>(signal->ssi_signo));
+            }
         }
+    }
+
+    void on(RunUntil word) {
+        if (fence_) fence_->extend(word.time);
+    }
+
+    // A job that is to end may need its last moments.
+    void on(Paused word) {
+        if (kill_at_) return;
+        if (!fence_) fence_.emplace(Millis::max());
+        fence_->pause(word.paused);
+    }
+
+    void on(Dismissal word) {
+        told_to_end_ = true;
+        if (word.save && !kill_at_ && !status_ && !(fence_ && fence_->has_run_out())) save();
+        if (fence_) {
+            fence_->pause(false);
+            enforce_fence();
+        }
+        if (!kill_at_ && !is_frozen()) kill(-main_, word.signal);
+        kill_at_ = std::min(kill_at_.value_or(Millis::max()), steady_now() + word.grace);
     }
 
     void on_signal(int signal) {
@@ -208,7 +263,9 @@ private:
 
     void pass_on(int signal) {
         if (!is_frozen()) kill(-main_, signal);
-        if (signal == SIGTERM && !kill_at_) kill_at_ = steady_now() + (is_frozen() ? 0ms : after_sigterm_);
+        if (signal != SIGTERM) return;
+        kill_at_ =
+            std::min(kill_at_.value_or(Millis::max()), steady_now() + (is_frozen() ? 0ms : after_sigterm_));
     }
 
     void enforce_fence() {
@@ -233,8 +290,9 @@ private:
     }
 
     // Every process here descends from this one, so with no child left there is none at all.
-    static void end_all_processes() {
+    void end_all_processes() {
         GRID_ASSERT(getpid() == 1);
+        mover_.reset();
         if (waitpid(-1, nullptr, WNOHANG | __WALL) < 0) return;  // spares a walk of the machine's processes
         kill(-1, SIGKILL);
         while (waitpid(-1, nullptr, __WALL) > 0) {
@@ -257,7 +315,9 @@ private:
     pid_t main_ = 0;
     std::optional<int> status_;
     std::optional<Millis> kill_at_;
-    bool told_to_end_ = false;
+    bool told_to_end_ = false, saved_ = false;
+    std::string unmoved_;
+    std::optional<Mover> mover_;
     Millis next_usage_{};
     std::optional<Fence> fence_;
     std::optional<OomScore> oom_score_;
@@ -300,6 +360,16 @@ pid_t start_init(const Launch& launch, const Cgroup* cgroup, const Fd& reports, 
     if (pid < 0) throw sandbox_error("make the job's namespaces");
     if (pid == 0) Init(launch, cgroup, reports, after_sigterm).run(rootless, in_cgroup);
     return pid;
+}
+
+void close_all_but(std::vector<int> kept) {
+    std::ranges::sort(kept);
+    int first = STDERR_FILENO + 1;
+    for (const int fd : kept) {
+        if (fd > first) close_range(first, fd - 1, 0);
+        first = std::max(first, fd + 1);
+    }
+    close_range(first, UINT_MAX, 0);
 }
 
 Pipe make_pipe() {

@@ -20,6 +20,8 @@ struct Pipe {
     Fd write_end;
 };
 Pipe make_pipe();
+// And the three standard ones.
+void close_all_but(std::vector<int> kept);
 Fd open_signals();
 std::optional<signalfd_siginfo> next_signal(const Fd& signals);
 

@@ -59,6 +59,10 @@ struct Surroundings {
     GRID_FIELDS(image, driver, folders, own_folder, working_folder, hidden_devices, groups, program_at)
 };
 
+// Whether a Dismissal may save the job's processes in AttemptPaths::process, and whether they come from
+// there.
+enum class Moving : std::uint8_t { never, may_leave, arrives };
+
 struct Launch {
     std::string name;    // 1 to 255 bytes; unique until forgotten
     std::string folder;  // absolute, made by prepare_folder
@@ -79,8 +83,19 @@ struct Launch {
     std::optional<Millis> run_until;
     Limits limits;
     Surroundings surroundings;
+    // On a desktop. It gets the lowest priorities, and is frozen for the owner and whenever there is no node.
+    bool yields = false;
+    Moving moving = Moving::never;
     GRID_FIELDS(name, folder, program, argv, environment, stdin_name, merge_stderr, uid, gid, user_name,
-                hidden, mounts, run_until, limits, surroundings)
+                hidden, mounts, run_until, limits, surroundings, yields, moving)
+};
+
+// How to end a job other than with SIGTERM and the launcher's patience.
+struct Dismissal {
+    int signal = 0;
+    Millis grace{};
+    bool save = false;  // its processes, and send the signal only if that fails
+    GRID_FIELDS(signal, grace, save)
 };
 
 // By the time of an Exit no process of the job is left, and all its output is in the files.
@@ -100,8 +115,10 @@ struct Exit {
     bool disk_full = false;
     Limit exceeded = Limit::none;  // for which it was ended, or which it was over at its end
     std::uint64_t peak_disk_bytes = 0;
+    bool saved = false;
+    std::string unmoved;  // why its processes could not be saved, or restored
     GRID_FIELDS(code, signal, failure, machine_fault, killed, user_time, system_time, peak_memory_bytes,
-                wall_time, disk_full, exceeded, peak_disk_bytes)
+                wall_time, disk_full, exceeded, peak_disk_bytes, saved, unmoved)
 };
 
 // The program runs. A job that could not start has only an Exited.

@@ -108,7 +108,7 @@ void make_empty_file(const fs::path& path) {
     write_file(path, "");
 }
 
-void make_folders(const Trees& trees, const std::string& under) {
+void make_mount_points(const Trees& trees, const std::string& under) {
     std::error_code shown_later;
     for (const auto& tree : trees) fs::create_directories(under + tree.first, shown_later);
 }
@@ -201,7 +201,7 @@ Accounts enter_image(const Launch& launch, const Trees& host_folders) {
         check_call(mkdir((paths.home + folder).c_str(), 0755), "make ", folder);
     for (const char* file : {"passwd", "group", "hosts", "resolv.conf"})
         make_empty_file(paths.home + "/etc/" + file);
-    make_folders(host_folders, paths.home);
+    make_mount_points(host_folders, paths.home);
     const Fd points = open_file(paths.home, O_PATH);
     const std::string layers =
         fmt::format("lowerdir={}:{}", path_through(points, "."), path_through(image, "."));
@@ -284,7 +284,7 @@ void build_mounts(const Launch& launch) {
     const std::uint64_t memory = has_image ? launch.limits.memory_bytes : 0;
     mount_new("tmpfs", inside::shared_memory, MS_NODEV,
               (memory == 0 ? "mode=1777" : fmt::format("mode=1777,size={}", memory)).c_str());
-    make_folders(host_folders, "");
+    make_mount_points(host_folders, "");
     change_mount(AT_FDCWD, "/run", 0, {.attr_set = MOUNT_ATTR_RDONLY});
     attach_all(host_folders);
     for (const std::string& folder : hidden) {

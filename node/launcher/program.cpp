@@ -6,6 +6,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
@@ -132,6 +134,7 @@ std::vector<char*> pointers_to(Words& words) {
 struct Exec {
     Streams streams;
     char** environment = nullptr;
+    bool yields = false;
     const char* path = nullptr;
     char** argv = nullptr;
     int error = 0;
@@ -148,6 +151,7 @@ int become_program(void* argument) {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
+    if (exec.yields) set_priorities(0, true);
     execve(exec.path, exec.argv, exec.environment);
     exec.error = errno;
     _exit(127);
@@ -215,6 +219,14 @@ Fd open_stdin(const std::string& name) {
 
 }  // namespace
 
+void set_priorities(pid_t thread, bool lowest) {
+    constexpr int io_of_process = 1, io_when_idle = 3 << 13;  // as in linux/ioprio.h
+    const sched_param none{};
+    setpriority(PRIO_PROCESS, static_cast<id_t>(thread), lowest ? PRIO_MAX : 0);
+    sched_setscheduler(thread, lowest ? SCHED_IDLE : SCHED_OTHER, &none);
+    syscall(SYS_ioprio_set, io_of_process, thread, lowest ? io_when_idle : 0);
+}
+
 pid_t start_program(const Launch& launch, const Fd& out, const Fd& err) {
     const Fd in = open_stdin(launch.stdin_name);
     return start_program(launch, {in.get(), out.get(), err.get()});
@@ -225,7 +237,7 @@ pid_t start_program(const Launch& launch, const Streams& streams) {
     Words variables;
     for (const auto& [name, value] : environment) variables.push_back(fmt::format("{}={}", name, value));
     std::vector<char*> variable_pointers = pointers_to(variables);
-    const Exec exec{.streams = streams, .environment = variable_pointers.data()};
+    const Exec exec{.streams = streams, .environment = variable_pointers.data(), .yields = launch.yields};
 
     const std::string path = find_program(
         launch.program, environment.at("PATH") + (launch.surroundings.working_folder.empty() ? "" : ":."));

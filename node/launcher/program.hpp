@@ -15,6 +15,9 @@ struct Streams {
     bool terminal = false;  // `in` becomes the controlling one
 };
 
+// Of the CPU and the disk, for one thread or, with 0, this one. It only makes system calls.
+void set_priorities(pid_t thread, bool lowest);
+
 // Finds and starts the job's program, in a session of its own. Called inside the sandbox. Throws Error.
 pid_t start_program(const Launch& launch, const Streams& streams);
 // With the standard input that `launch` names.

@@ -23,14 +23,15 @@ struct Greeting {
     bool can_freeze = false;
     // Likewise for `limits` and Configure.
     bool can_limit = false;
-    // And for `surroundings`.
+    // And for `surroundings`, `yields`, a Dismissal and Freeze.
     bool can_surround = false;
     GRID_FIELDS(error, pid, jobs, can_freeze, can_limit, can_surround)
 };
 
 struct Kill {
     std::string name;
-    GRID_FIELDS(name)
+    std::optional<Dismissal> dismissal;
+    GRID_FIELDS(name, dismissal)
 };
 struct Forget {
     std::string name;
@@ -46,9 +47,15 @@ struct Extend {
 };
 struct Configure {
     bool use_cgroups = false;
-    GRID_FIELDS(use_cgroups)
+    std::string cgroup;  // a delegated one to move to
+    GRID_FIELDS(use_cgroups, cgroup)
 };
-using Request = std::variant<Launch, Kill, Forget, Stop, Extend, Configure>;
+struct Freeze {
+    std::string name;  // for a snapshot; or empty, for all that yield to the owner
+    bool frozen = false;
+    GRID_FIELDS(name, frozen)
+};
+using Request = std::variant<Launch, Kill, Forget, Stop, Extend, Configure, Freeze>;
 
 inline constexpr const char* socket_name = "launcher.sock";
 sockaddr_un socket_address(const Fd& state_folder);

@@ -16,11 +16,11 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "node/launcher/fence.hpp"
 #include "node/launcher/init.hpp"
 #include "node/launcher/journal.hpp"
 #include "node/launcher/protocol.hpp"
 #include "node/launcher/warden.hpp"
+#include "node/launcher/word.hpp"
 
 namespace grid::launcher {
 namespace {
@@ -79,7 +79,7 @@ private:
         Limits limits;
         Millis began{};
         Usage usage;  // as last reported
-        bool fenced = false;
+        bool fenced = false, yields = false, in_snapshot = false;
         bool saw_full_disk = false;
         bool killed = false;
         const char* ended_because = nullptr;  // set when the launcher, not the node, chose to end it
@@ -154,6 +154,28 @@ private:
                              .can_surround = true});
         node_configured_ = false;
         give_up_at_.reset();
+        forget_nodes_pauses();
+    }
+
+    // Nobody would end a snapshot, or notice the owner.
+    void forget_nodes_pauses() {
+        owner_present_ = true;
+        for (auto& [name, job] : running_) {
+            if (std::exchange(job.in_snapshot, false) || job.yields) send_pauses(job);
+        }
+    }
+
+    void send_pauses(const Running& job) const {
+        send_word(job.init, Paused{job.in_snapshot || (job.yields && owner_present_)});
+    }
+
+    void on(const Freeze& freeze) {
+        if (freeze.name.empty()) owner_present_ = freeze.frozen;
+        for (auto& [name, job] : running_) {
+            if (name == freeze.name) job.in_snapshot = freeze.frozen;
+            job.yields = job.yields || freeze.name.empty();  // the machine may only now have become a desktop
+            if (name == freeze.name || freeze.name.empty()) send_pauses(job);
+        }
     }
 
     void on_requests() {
@@ -166,6 +188,7 @@ private:
         }
         if (open) return;
         node_.reset();
+        forget_nodes_pauses();
         give_up_at_ = steady_now() + patience_.without_node;
     }
 
@@ -180,7 +203,9 @@ private:
                                      .folder = launch.folder,
                                      .limits = launch.limits,
                                      .began = steady_now(),
-                                     .fenced = launch.run_until.has_value()};
+                                     .fenced = launch.run_until.has_value(),
+                                     .yields = launch.yields};
+            if (launch.yields && owner_present_) send_word(init, Paused{true});
             names_[init] = launch.name;
             journal_.started(launch.name);
         } catch (const Error& error) {
@@ -202,13 +227,13 @@ private:
         }
     }
 
-    void on(Configure configure) {
+    void on(const Configure& configure) {
         node_configured_ = true;
         limiting_ = {};
         use_cgroups_ = configure.use_cgroups;
         if (!use_cgroups_) note({"polling", "the node's setting `cgroups` is false"});
         with_cgroups([&] {
-            if (!cgroups_) cgroups_.emplace();
+            if (!cgroups_) cgroups_.emplace(configure.cgroup);
         });
         use_cgroups_ = use_cgroups_ && cgroups_;
     }
@@ -234,12 +259,13 @@ private:
         const auto job = running_.find(kill.name);
         if (job == running_.end()) return;
         job->second.killed = true;
-        terminate(job->second);
+        terminate(job->second, kill.dismissal);
     }
 
     void on(const Extend& extend) {
         const auto job = running_.find(extend.name);
-        if (job != running_.end() && job->second.fenced) send_extension(job->second.init, extend.run_until);
+        if (job != running_.end() && job->second.fenced)
+            send_word(job->second.init, RunUntil{extend.run_until});
     }
 
     void on(const Forget& forget) {
@@ -259,10 +285,13 @@ private:
         }
     }
 
-    void terminate(Running& job) {
-        if (job.kill_init_at) return;
-        ::kill(job.init, SIGTERM);
-        job.kill_init_at = steady_now() + patience_.after_sigterm + init_patience;
+    void terminate(Running& job, const std::optional<Dismissal>& dismissal = {}) {
+        const Millis deadline =
+            steady_now() + (dismissal ? dismissal->grace : patience_.after_sigterm) + init_patience;
+        if (job.kill_init_at && *job.kill_init_at <= deadline) return;
+        if (job.kill_init_at) dying_.erase({*job.kill_init_at, job.init});
+        dismissal ? send_word(job.init, *dismissal) : void(::kill(job.init, SIGTERM));
+        job.kill_init_at = deadline;
         dying_.emplace(*job.kill_init_at, job.init);
     }
 
@@ -347,7 +376,7 @@ private:
     std::optional<Channel> node_;
     std::optional<Millis> give_up_at_;
     Millis next_disk_check_{};
-    bool stopping_ = false;
+    bool stopping_ = false, owner_present_ = true;
 
     // These three hold only inits that have not been reaped, so their pids are safe to signal.
     std::map<std::string, Running> running_;

@@ -75,11 +75,12 @@ void drop_privileges(const Launch& launch, bool rootless) {
 
 }  // namespace
 
-void enter_sandbox(const Launch& launch, bool rootless) {
+void enter_sandbox(const Launch& launch, bool rootless, const std::function<void()>& while_privileged) {
     umask(022);
     const std::vector<gid_t>& groups = launch.surroundings.groups;
     rootless ? map_user(launch) : check_call(setgroups(groups.size(), groups.data()), "set the job's groups");
     build_mounts(launch);
+    while_privileged();
     set_limits(launch.limits, rootless);
     drop_privileges(launch, rootless);
     const std::string& folder = launch.surroundings.working_folder;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string_view>
 
 #include "base/error.hpp"
@@ -10,7 +11,8 @@ namespace grid::launcher {
 
 // Gives the calling process the job's view of the files, its user and its limits, for good. The process is
 // the first of a new pid namespace and, if `rootless`, of a new user namespace. Throws Error.
-void enter_sandbox(const Launch& launch, bool rootless);
+// `while_privileged` runs once the mounts are made.
+void enter_sandbox(const Launch& launch, bool rootless, const std::function<void()>& while_privileged);
 
 // Like os_error, with the cure for a machine that forbids sandboxes.
 Error sandbox_error(std::string_view action);

@@ -1,6 +1,7 @@
 #include "node/recovery/backup_source.hpp"
 
 #include "store/pool/state_keys.hpp"
+#include "store/queue/checkpoints.hpp"
 #include "store/queue/images.hpp"
 #include "store/queue/queue.hpp"
 #include "store/records.hpp"
@@ -23,6 +24,11 @@ std::optional<store::PinId> pin_in(std::string_view key, std::string_view value)
         // The others can be pulled again.
         const auto image = decode<store::Image>(value);
         return image.imported ? std::optional(store::image_pin(image.serial)) : std::nullopt;
+    }
+    if (kind == StateKey::checkpoints) {
+        return store::checkpoint_pin(
+            {store::key_number(key, 0), static_cast<store::Proc>(store::key_number(key, 1))},
+            decode<std::vector<store::Checkpoint>>(value).at(0));
     }
     if (kind != StateKey::latest && kind != StateKey::earlier) return std::nullopt;
     const auto attempt = decode<store::Attempt>(value);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr Millis rows_timeout = 10s;
 constexpr int rows_tries = 3;
-constexpr std::uint64_t page_bytes = 4 * mib;
+constexpr std::uint64_t piece_bytes = 4 * mib;
 constexpr std::size_t page_pins = 500;
 // Small pins and blobs are fetched side by side.
 constexpr std::size_t opened_at_once = 64;
@@ -123,7 +123,7 @@ void BackupWriter::step_done() {
 
 void BackupWriter::read_chunks() {
     std::vector<Ready> pieces;
-    for (std::uint64_t bytes = 0; !ready_.empty() && bytes < page_bytes;) {
+    for (std::uint64_t bytes = 0; !ready_.empty() && bytes < piece_bytes;) {
         Ready& blob = ready_.front();
         pieces.push_back(blob);
         const std::uint64_t count = std::min(store::chunk_bytes, blob.size - blob.offset);

@@ -89,6 +89,7 @@ void Copies::survey(const std::function<void(std::vector<Copy>)>& then) {
     const auto left = std::make_shared<std::size_t>(0);
     for (const auto& member : context_.view.roster().members) {
         if (context_.view.liveness(member.first) == gossip::Liveness::down) continue;
+        if (member.second.limited && member.first != context_.self) continue;
         ++*left;
         ask_for_copy(context_, member.first, survey_tries, [found, left, then](Result<Copy> copy) {
             if (copy) found->push_back(std::move(*copy));

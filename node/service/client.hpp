@@ -10,6 +10,7 @@ struct Client {
     User user;
     store::Caller caller;
     bool trusted = false;  // root, or the node's own user
+    bool limited = false;  // as this node is
 };
 
 }  // namespace grid::node

@@ -15,13 +15,15 @@ NodeId member_named(const Context& context, const std::string& name) {
 
 void drain(Context& context, Health& health, const Client& client, const api::Drain& request,
            const Then<Done>& then) {
-    require_admin(client, "drain machines");
+    const bool is_own_script = client.trusted && !request.script.empty() &&
+                               context.view.roster().named(request.name) == context.self;
+    if (!is_own_script) require_admin(client, "drain machines");
     const NodeId node = member_named(context, request.name);
     std::vector<std::string> reasons;
     store::add_reasons(reasons, request.reason);
     if (reasons.empty()) throw Error{"a drain needs a reason", "say why, for `grid status` to show"};
     // This needs no coordinator.
-    if (node == context.self && client.trusted && !request.script.empty()) {
+    if (is_own_script) {
         health.hear(request.script, request.reason);
         return then(Done{});
     }

@@ -6,8 +6,8 @@
 namespace grid::node {
 namespace {
 
-void list(Context& context, const Client& client, api::Images /*request*/,
-          const Then<api::Images::Reply>& then) {
+void list_images(Context& context, const Client& client, api::Images /*request*/,
+                 const Then<api::Images::Reply>& then) {
     context.view.roster().require_format(4, "keeping images");
     context.coordinator.ask(
         ListImages{client.caller}, or_fail(then, [&context, then](const ListImages::Reply& known) {
@@ -75,7 +75,7 @@ void forget(Context& context, const Client& client, const api::RemoveImage& requ
 }  // namespace
 
 void serve_images(Context& context, Images& images, Submissions& submissions, Ops& ops) {
-    ops.serve<api::Images>(std::bind_front(list, std::ref(context)));
+    ops.serve<api::Images>(std::bind_front(list_images, std::ref(context)));
     ops.serve<api::AddImage>(
         std::bind_front(add, std::ref(context), std::ref(images), std::ref(submissions)));
     ops.serve<api::RemoveImage>(std::bind_front(forget, std::ref(context)));

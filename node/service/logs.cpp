@@ -40,6 +40,8 @@ private:
             if (place.settled || !request_.follow || waited_in_vain) return answer(0, {}, place.settled);
             return await_change(place);
         }
+        repeated_ = request_.stream == store::result_stderr ? attempt->resumption.stderr_bytes
+                                                            : attempt->resumption.stdout_bytes;
         if (!attempt->outcomes.empty()) {
             if (place.batch.delivered >= attempt->event) explain_loss(place.job);
             return read_files(attempt->outcomes.front().files, attempt->ordinal);
@@ -150,7 +152,7 @@ private:
 
     void answer(std::uint32_t ordinal, std::string data, bool end) const {
         const std::uint64_t next = request_.offset + data.size();
-        then_(api::Logs::Reply{std::move(data), next, end, ordinal, warning_});
+        then_(api::Logs::Reply{std::move(data), next, end, ordinal, warning_, repeated_});
     }
 
     Context& context_;
@@ -160,6 +162,7 @@ private:
     Locate locate_;
     Then<api::Logs::Reply> then_;
     std::string warning_;
+    std::uint64_t repeated_ = 0;
     bool asked_for_remains_ = false, worker_answered_ = false;
 };
 

@@ -5,37 +5,24 @@
 #include "job/eval.hpp"
 #include "node/service/health.hpp"
 #include "node/service/logs.hpp"
-#include "node/settings.hpp"
 
 namespace grid::node {
 namespace {
 
 constexpr std::size_t max_unanswered = 20'000;
 constexpr std::size_t max_unanswered_bytes = 8 * api::max_message_bytes;
-constexpr std::size_t contacts_in_token = 3;
 
 // Short, because `grid status` matters most when the coordinator is gone.
 constexpr Millis status_patience = 1s;
-
-// This node, then others that are likely to be up when the token is used.
-std::vector<gossip::Contact> contacts_of(const Context& context) {
-    const auto& members = context.view.roster().members;
-    std::vector<gossip::Contact> contacts{
-        {context.view.advert(context.self)->address, members.at(context.self).contact.key}};
-    for (const auto& [id, member] : members) {
-        const bool dependable =
-            id != context.self && member.role != store::Role::member && context.view.staying(id);
-        if (dependable && contacts.size() < contacts_in_token) contacts.push_back(member.contact);
-    }
-    return contacts;
-}
 
 }  // namespace
 
 void require_admin(const Client& client, std::string_view action) {
     if (client.caller.admin) return;
     throw Error{fmt::format("{} may not {}", client.caller.name, action),
-                "use sudo, or ask to be among the pool's admins", "denied"};
+                client.limited ? "this machine joined by a limited invitation; type it on a full member"
+                               : "use sudo, or ask to be among the pool's admins",
+                "denied"};
 }
 
 Millis from_seconds(double seconds, std::string_view field) {
@@ -60,8 +47,8 @@ Service::Service(Context& context, Queries& queries, Transfer& transfer, Submiss
     };
     const auto serve_all = [&]<class... Request>() { (ops_.serve<Request>(handle), ...); };
     using namespace api;
-    serve_all.operator()<Status, Invite, Config, Reserve, Upload, Submit, Logs, Eval, Fetch, Collect,
-                         RemoveNode, Recover, Backup, Restore>();
+    serve_all.operator()<Status, Config, Reserve, Upload, Submit, Logs, Eval, Fetch, Collect, RemoveNode,
+                         Recover, Backup, Restore>();
 }
 
 void Service::handle(User user, const std::string& name, bool trusted, std::string_view request,
@@ -82,10 +69,11 @@ void Service::handle(User user, const std::string& name, bool trusted, std::stri
             throw Error{"this node has too many requests under way", "try again in a moment", "busy"};
         }
         const Document document(request);
-        const Client client{
-            user,
-            {name, trusted || std::ranges::count(context_.view.roster().settings.admins, name) > 0},
-            trusted};
+        const store::Roster& roster = context_.view.roster();
+        const std::string suffix = roster.suffix_of(context_.self);
+        const bool admin =
+            suffix.empty() && (trusted || std::ranges::count(roster.settings.admins, name) > 0);
+        const Client client{user, {name + suffix, admin}, trusted, !suffix.empty()};
         ops_.dispatch(client, document.root(), then);
     } catch (const Error& error) {
         then(error);
@@ -118,20 +106,6 @@ void Service::on(const Client& /*client*/, api::Status /*request*/, const Then<a
     status(then);
 }
 
-void Service::on(const Client& client, const api::Invite& request, const Then<api::Invite::Reply>& then) {
-    require_admin(client, "invite machines");
-    Settings checked;
-    checked.merge(request.settings, request.attributes);
-    const gossip::Token token{context_.view.roster().pool, contacts_of(context_),
-                              context_.environment.random_secret()};
-    const store::Invitation invitation{store::hash_of_secret(token.secret),
-                                       from_seconds(request.expires, "expires"), request.uses,
-                                       request.attributes, request.settings};
-    context_.coordinator.ask(Propose{invitation}, or_fail(then, [then, token](const Propose::Reply&) {
-                                 then(api::Invite::Reply{gossip::format_token(token)});
-                             }));
-}
-
 void Service::on(const Client& client, const api::Config& request, const Then<api::Config::Reply>& then) {
     const auto answer = [this, then, admin = client.caller.admin](store::PoolSettings settings,
                                                                   const std::string& warning) {
@@ -142,7 +116,12 @@ void Service::on(const Client& client, const api::Config& request, const Then<ap
     const auto show = [this, then, answer](const Propose::Reply&) {
         queries_.ask(GetSettings{}, then, answer);
     };
-    if (request.set.empty() && request.local) return answer(context_.view.roster().settings, "");
+    if (request.set.empty() && request.local) {
+        store::PoolSettings settings = context_.view.roster().settings;
+        if (client.limited)
+            settings.shared_folders.clear();  // its users have no account elsewhere, to run in place
+        return answer(std::move(settings), "");
+    }
     if (request.set.empty()) return show({});
     require_admin(client, "change the pool's settings");
     context_.view.roster().settings_with(request.set);
@@ -168,6 +147,7 @@ void Service::on(const Client& client, const api::Backup& request, const Then<ap
 // A backup names the users and folders that this machine will write to.
 void Service::on(const Client& client, api::Restore request, const Then<api::Restore::Reply>& then) {
     if (!client.trusted) throw Error{client.caller.name + " may not restore the pool", "use sudo", "denied"};
+    require_admin(client, "restore the pool");
     backups_.restore(std::move(request), then);
 }
 

@@ -25,7 +25,6 @@ public:
 
 private:
     void on(const Client& client, api::Status request, const Then<api::Status::Reply>& then);
-    void on(const Client& client, const api::Invite& request, const Then<api::Invite::Reply>& then);
     void on(const Client& client, const api::Config& request, const Then<api::Config::Reply>& then);
     void on(const Client& client, const api::RemoveNode& request, const Then<api::RemoveNode::Reply>& then);
     void on(const Client& client, const api::Recover& request, const Then<api::Recover::Reply>& then);

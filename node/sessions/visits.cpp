@@ -112,8 +112,11 @@ struct Visits::Visit {
     bool entered = false, job_ended = false;
 };
 
-Visits::Visits(Context& context) : context_(context) {
-    context_.calls.serve<OpenSession>([this](NodeId, OpenSession request, const Then<api::Session>& then) {
+Visits::Visits(Context& context, MaySee may_see) : context_(context) {
+    context_.calls.serve<OpenSession>([this, may_see = std::move(may_see)](NodeId from, OpenSession request,
+                                                                           const Then<api::Session>& then) {
+        if (request.beside.empty() && !may_see(from, request.attempt))
+            throw Error{"no such job of yours runs here", "see `grid jobs`", "not_running"};
         open({{std::move(request), then}});
     });
     const auto serve_parking = [this]<class Request>(Parked<Request> Visit::*place) {

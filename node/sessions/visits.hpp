@@ -4,13 +4,16 @@
 #include <map>
 
 #include "node/context.hpp"
+#include "store/queue/model.hpp"
 
 namespace grid::node {
 
 // The sessions inside this machine's jobs.
 class Visits {
 public:
-    explicit Visits(Context& context);
+    using MaySee = std::function<bool(NodeId peer, store::AttemptId attempt)>;
+
+    Visits(Context& context, MaySee may_see);
     ~Visits();
 
     void tick();

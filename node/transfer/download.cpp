@@ -6,7 +6,7 @@ namespace grid::node {
 namespace {
 
 // Enough chunks in flight to fill a link, and few enough that one blob leaves room for others.
-constexpr int credits = 12;
+constexpr int credits_per_download = 12;
 constexpr int credits_per_source = 4;
 constexpr std::size_t max_sources = 16;
 
@@ -34,7 +34,7 @@ void Download::add_source(NodeId node, bool whole) {
 }
 
 std::optional<Download::Ask> Download::next(Millis now) {
-    for (std::size_t tried = 0; tried < sources_.size() && in_flight_ < credits; ++tried) {
+    for (std::size_t tried = 0; tried < sources_.size() && in_flight_ < credits_per_download; ++tried) {
         Source& source = sources_[++turn_ % sources_.size()];
         if (source.strikes >= strikes_to_drop || now < source.rest_until ||
             source.in_flight >= credits_per_source)
@@ -72,6 +72,12 @@ void Download::stored(Ask ask, const Progress& theirs) {
     have_[ask.chunk] = true;
     --missing_;
     for (const NodeId other : theirs.others) add_source(other, false);
+}
+
+void Download::copied(Ask ask) {
+    answered(ask);
+    have_[ask.chunk] = true;
+    --missing_;
 }
 
 void Download::absent(Ask ask, const Progress& theirs, Millis now) {

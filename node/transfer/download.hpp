@@ -30,8 +30,9 @@ public:
     Download(std::size_t chunks, const std::vector<NodeId>& holders, NodeId self, std::uint64_t seed);
 
     std::optional<Ask> next(Millis now);
-    // Every Ask ends in one of these three. A chunk is stored only after its hash was checked.
+    // Every Ask ends in one of these four. A chunk is stored only after its hash was checked.
     void stored(Ask ask, const Progress& theirs);
+    void copied(Ask ask);  // from a file that this node had
     void absent(Ask ask, const Progress& theirs, Millis now);
     void failed(Ask ask, Millis now);
     void add_source(NodeId node, bool whole);

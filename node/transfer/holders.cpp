@@ -15,13 +15,14 @@ std::vector<NodeId> next_holders(const View& view, const std::vector<NodeId>& ho
 
     // The same order each time, so that a peer is asked for what it may have already. Voters tend to stay up.
     const NodeId first = kept.front();
-    std::vector<std::tuple<bool, bool, bool, bool, store::Role, bool, std::uint64_t>> merits;
+    std::vector<std::tuple<bool, bool, bool, bool, bool, bool, store::Role, bool, std::uint64_t>> merits;
     for (const auto& [peer, member] : view.roster().members) {
         const bool steady = view.always_on(peer);
         if (!view.fit(peer) || std::ranges::count(holders, peer) > 0 || (kept.size() >= 2 && !steady))
             continue;
-        merits.emplace_back(steady || has_steady, peer == preferred, view.zone(peer) != view.zone(first),
-                            steady, member.role, peer > first, ~static_cast<std::uint64_t>(peer));
+        merits.emplace_back(steady || has_steady, !member.limited || peer == preferred, !view.in_use(peer),
+                            peer == preferred, view.zone(peer) != view.zone(first), steady, member.role,
+                            peer > first, ~static_cast<std::uint64_t>(peer));
     }
     std::ranges::sort(merits, std::greater{});
     std::vector<NodeId> peers;

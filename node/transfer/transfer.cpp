@@ -11,6 +11,8 @@ constexpr int credits = 32;
 constexpr int downloads_at_once = 64;
 constexpr std::size_t remembered_askers = 8;
 constexpr std::size_t remembered_blobs = 256;
+// About 4 MB, for 32 GiB of files.
+constexpr std::size_t remembered_chunks = 32 * kib;
 
 // A whole chunk may share a slow link with many others. Gossip ends the wait for a dead peer sooner.
 Millis timeout_for(std::uint64_t bytes) { return 2s + Millis{28'000 * bytes / store::chunk_bytes}; }
@@ -27,7 +29,8 @@ struct Transfer::GetChunk {
     static constexpr std::string_view kind = "chunk";
     Hash blob{};
     std::uint32_t chunk = 0;
-    GRID_FIELDS(blob, chunk)
+    bool as_holder = true;  // and not only as another downloader
+    GRID_FIELDS(blob, chunk, as_holder)
     using Reply = Chunk;
 };
 
@@ -43,6 +46,7 @@ struct Transfer::Wish {
     store::Blobs blobs;
     std::size_t missing = 0;
     Then<store::Blobs> then;  // empty once called
+    Need need = Need::pool;
 };
 
 Transfer::Transfer(Context& context, BlobCache& cache) : context_(context), cache_(cache) {
@@ -53,17 +57,17 @@ Transfer::Transfer(Context& context, BlobCache& cache) : context_(context), cach
 }
 
 void Transfer::fetch(const std::vector<store::Blob>& blobs, const std::vector<NodeId>& holders,
-                     const Then<store::Blobs>& then) {
+                     const Then<store::Blobs>& then, Need need) {
     std::vector<Hash> ids;
     ids.reserve(blobs.size());
     for (const store::Blob& blob : blobs) ids.push_back(blob.id());
-    cache_.check(ids, [this, blobs, holders, then](const Result<Done>& checked) {
-        checked ? fetch_absent(blobs, holders, then) : then(checked.error());
+    cache_.check(ids, [this, blobs, holders, then, need](const Result<Done>& checked) {
+        checked ? fetch_absent(blobs, holders, then, need) : then(checked.error());
     });
 }
 
 void Transfer::fetch_absent(const std::vector<store::Blob>& blobs, const std::vector<NodeId>& holders,
-                            Then<store::Blobs> then) {
+                            Then<store::Blobs> then, Need need) {
     // Those that seem to be down are asked only if all are, since gossip may be wrong.
     std::vector<NodeId> sources = holders;
     std::erase_if(sources, [&](NodeId node) {
@@ -72,7 +76,7 @@ void Transfer::fetch_absent(const std::vector<store::Blob>& blobs, const std::ve
     const auto alive = [&](NodeId node) { return context_.view.alive(node); };
     if (std::ranges::any_of(sources, alive)) std::erase_if(sources, std::not_fn(alive));
 
-    const auto wish = std::make_shared<Wish>(Wish{holders});
+    const auto wish = std::make_shared<Wish>(Wish{.holders = holders, .need = need});
     for (const store::Blob& blob : blobs) {
         if (blob.size == 0 || blob.chunks.size() != (blob.size - 1) / store::chunk_bytes + 1) {
             return then(Error{"a manifest is damaged", "submit the job again"});
@@ -148,6 +152,11 @@ void Transfer::pump() {
             at = queue_.erase(at);
             continue;
         }
+        const auto can_wait = [](const auto& wish) { return wish->need == Need::job; };
+        if (paused_ && std::ranges::all_of((*at)->wishes, can_wait)) {
+            ++at;
+            continue;
+        }
         while (in_flight_ < credits) {
             const auto ask = plan.next(context_.now());
             if (!ask) break;
@@ -161,7 +170,37 @@ void Transfer::pump() {
 
 void Transfer::request(const std::shared_ptr<Incoming>& incoming, Download::Ask ask) {
     ++in_flight_;
-    const GetChunk get{incoming->id, static_cast<std::uint32_t>(ask.chunk)};
+    const Hash& hash = incoming->content.blob.chunks[ask.chunk];
+    const auto place = chunk_places_.find(hash);
+    const store::BlobHandle old = place == chunk_places_.end() ? nullptr : cache_.find(place->second.first);
+    if (!old) return ask_peer(incoming, ask);
+    const auto copy = [&files = context_.environment.blob_files(), old, from = place->second.second, hash,
+                       file = incoming->content.file, ask] {
+        const std::string data = files.read(*old, from * store::chunk_bytes, store::chunk_bytes);
+        if (hash_of(data) != hash) return false;
+        files.write(*file, ask.chunk * store::chunk_bytes, data);
+        return true;
+    };
+    in_background(context_.environment, Threads::files, copy, [this, incoming, ask](Result<bool> copied) {
+        if (!copied || !*copied) return ask_peer(incoming, ask);
+        incoming->plan.copied(ask);
+        credit_returned();
+    });
+}
+
+void Transfer::index_chunks(const Hash& id, const store::Blob& blob) {
+    if (blob.chunks.size() < 2) return;
+    if (chunk_places_.size() + blob.chunks.size() > remembered_chunks) chunk_places_.clear();
+    for (std::size_t chunk = 0; chunk < std::min(blob.chunks.size(), remembered_chunks); ++chunk)
+        chunk_places_[blob.chunks[chunk]] = {id, chunk};
+}
+
+void Transfer::ask_peer(const std::shared_ptr<Incoming>& incoming, Download::Ask ask) {
+    const auto counts_on_it = [&](const auto& wish) {
+        return std::ranges::count(wish->holders, ask.from) > 0;
+    };
+    const GetChunk get{incoming->id, static_cast<std::uint32_t>(ask.chunk),
+                       ask.from == context_.self || std::ranges::any_of(incoming->wishes, counts_on_it)};
     // Gossip has nothing more to say of a peer that is down already, and the wait takes up a credit.
     const bool down = context_.view.liveness(ask.from) == gossip::Liveness::down;
     const Millis timeout = timeout_for(down ? 0 : incoming->content.blob.chunk_size(ask.chunk));
@@ -202,6 +241,7 @@ void Transfer::credit_returned() {
 
 void Transfer::conclude(const Incoming& incoming) {
     const store::BlobHandle file = incoming.plan.complete() ? cache_.adopt(incoming.content) : nullptr;
+    if (file) index_chunks(incoming.id, incoming.content.blob);
     for (const auto& wish : incoming.wishes) {
         if (!wish->then) continue;
         wish->blobs[incoming.id] = file;
@@ -229,6 +269,7 @@ Error Transfer::failure(const Incoming& incoming, const std::vector<NodeId>& hol
 }
 
 void Transfer::serve(NodeId from, const GetChunk& request, const Then<Chunk>& then) {
+    if (paused_ && !request.as_holder) return then(Chunk{});
     store::BlobHandle file = cache_.find(request.blob);
     Progress progress{.whole = file != nullptr};
     if (const auto found = incoming_.find(request.blob); !file && found != incoming_.end()) {

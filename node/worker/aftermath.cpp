@@ -21,7 +21,7 @@ store::NewFiles collect_logs(Sandboxes& sandboxes, store::BlobFiles& files, cons
 
 }  // namespace
 
-void Worker::drop(AttemptId id, bool logs_wanted) {
+void Worker::drop(AttemptId id, bool logs_wanted, bool job_goes_on) {
     if (dropped_.insert(id).second) dropped_order_.push_back(id);
     if (dropped_order_.size() > remembered_drops) {
         dropped_.erase(dropped_order_.front());
@@ -35,6 +35,9 @@ void Worker::drop(AttemptId id, bool logs_wanted) {
     if (found == tasks_.end() || found->second->over) return;
     const TaskPtr task = found->second;
     task->over = true;
+    if (!task->ending && !(task->eviction && job_goes_on))
+        task->parting = job_goes_on ? Parting::hold : Parting::removal;
+    task->saving.wanted = job_goes_on && !task->ending && task->has_processes() && task->setup;
     task->logs_wanted = logs_wanted && context_.view.roster().format >= first_format_with_kept_logs;
     stop(task);
 }
@@ -47,11 +50,12 @@ void Worker::stop(const TaskPtr& task) {
     if (task->admitted) withdraw(task);
     if (task->has_processes()) {
         task->stage = Stage::running;
-        return sandboxes_.kill(name_of(task->assignment.id));
+        return kill(*task);
     }
     task->stage = Stage::ended;
     if (task->chores > 0) return;
     if (task->over) {
+        if (task->saving.wanted) return save_at_end(task, [this, task] { stop(task); });
         if (task->logs_wanted && task->may_have_logs()) return keep_logs(task);
         tasks_.erase(task->assignment.id);
         sandboxes_.forget(name_of(task->assignment.id));

@@ -119,6 +119,15 @@ std::string last_words_of(std::string_view output) {
     return words.replace(0, from, gap);
 }
 
+launcher::Exit with_earlier_runs(launcher::Exit exit, const launcher::Exit& earlier) {
+    exit.user_time += earlier.user_time;
+    exit.system_time += earlier.system_time;
+    exit.wall_time += earlier.wall_time;
+    exit.peak_memory_bytes = std::max(exit.peak_memory_bytes, earlier.peak_memory_bytes);
+    exit.peak_disk_bytes = std::max(exit.peak_disk_bytes, earlier.peak_disk_bytes);
+    return exit;
+}
+
 Gauge gauge_of(store::AttemptId id, const launcher::Usage& usage) {
     return {id, usage.peak_memory_bytes / kib, usage.peak_disk_bytes / kib,
             duration_cast<Millis>(usage.user_time), duration_cast<Millis>(usage.system_time)};

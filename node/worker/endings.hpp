@@ -18,6 +18,9 @@ Ending ending_for_full_disk(const std::string& node_name, const Assignment& assi
 // The last few lines of some output, as short, valid and printable text.
 std::string last_words_of(std::string_view output);
 
+// With the time and the peaks of the runs of its attempt that ended for a checkpoint.
+launcher::Exit with_earlier_runs(launcher::Exit exit, const launcher::Exit& earlier);
+
 Gauge gauge_of(store::AttemptId id, const launcher::Usage& usage);
 
 }  // namespace grid::node

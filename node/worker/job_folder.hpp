@@ -1,22 +1,22 @@
 #pragma once
 
-// Filling an attempt's folder and reading it back. These block, and run only while no process of the job
-// exists.
+// Filling an attempt's folder, before any process of the job exists. These block.
+
+#include <ctime>
 
 #include "node/launcher/folder.hpp"
-#include "node/worker/sandboxes.hpp"
+#include "node/worker/setup.hpp"
 
 namespace grid::node {
 
 // A copy of this much would delay the start and double the disk that it takes. It is read-only instead.
 inline bool is_mounted(const store::File& input) { return input.size() >= 256 * mib; }
 
-void place_inputs(const Setup& setup, const store::DiskBlobFiles& blobs, const std::string& job_folder,
-                  uid_t uid, gid_t gid);
-Findings collect_outputs(const Setup& setup, const launcher::AttemptPaths& paths,
-                         store::ManifestWriter& result);
-Findings collect_logs(const launcher::AttemptPaths& paths, store::ManifestWriter& result);
-// Leaves only the logs, and only their ends if the disk has no room for a copy of them.
-void trim_folder(const launcher::AttemptPaths& paths);
+// Each input's time is different, so that one that is moved over another counts as a change.
+timespec stamp_of(const Setup& setup, const store::File& input);
+
+void place_inputs(const Setup& setup, const store::DiskBlobFiles& blobs, const std::string& job_folder);
+void place_checkpoint(const Setup& setup, const store::DiskBlobFiles& blobs,
+                      const launcher::AttemptPaths& paths);
 
 }  // namespace grid::node

@@ -21,9 +21,10 @@ struct Assignment {
     bool limited = false;  // the coordinator understands Outcome::limit
     std::optional<Millis> time_limit;
     std::vector<std::string> cards;
-    std::uint32_t resumes = 0;  // of the machine, which may not have heard of the last yet
+    std::uint32_t resumes = 0;                   // of the machine, which may not have heard of the last yet
+    std::vector<store::Checkpoint> checkpoints;  // the latest first
     GRID_FIELDS(id, ordinal, started, ahead, resources, attributes, inputs, owner, uid, home, submitted_at,
-                limited, time_limit, cards, resumes)
+                limited, time_limit, cards, resumes, checkpoints)
 };
 
 // The log has committed an entry since the coordinator got this renewal. So no coordinator, this or a later
@@ -40,8 +41,9 @@ struct Orders {
     std::vector<Assignment> assigned;
     std::vector<store::AttemptId> over;  // committed or superseded: stop them and forget them
     std::optional<Confirmation> confirmed;
-    std::vector<store::AttemptId> stopped;  // of `over`, those of which the log has no outcome
-    GRID_FIELDS(assigned, over, confirmed, stopped)
+    std::vector<store::AttemptId> stopped;      // of `over`, those of which the log has no outcome
+    std::vector<store::AttemptId> interrupted;  // of those, the ones whose jobs will go on, as after a hold
+    GRID_FIELDS(assigned, over, confirmed, stopped, interrupted)
 };
 
 // With neither an outcome nor a hold, the job goes back into the queue.
@@ -54,7 +56,8 @@ struct Ending {
     bool returned = false;       // it never started
     bool machine_fault = false;  // this machine should rest
     bool prolog_failed = false;
-    GRID_FIELDS(id, started, outcome, hold, reason, returned, machine_fault, prolog_failed)
+    bool for_owner = false;  // of the desktop
+    GRID_FIELDS(id, started, outcome, hold, reason, returned, machine_fault, prolog_failed, for_owner)
 };
 
 // What a running attempt has used so far.
@@ -64,7 +67,9 @@ struct Gauge {
     Millis user_cpu{}, system_cpu{};
     std::optional<store::GpuUse> gpu;
     Millis gpu_idle_for{};
-    GRID_FIELDS(id, peak_memory_kb, disk_kb, user_cpu, system_cpu, gpu, gpu_idle_for)
+    bool frozen = false;  // for the desktop's owner
+    Millis frozen_for{};  // in all
+    GRID_FIELDS(id, peak_memory_kb, disk_kb, user_cpu, system_cpu, gpu, gpu_idle_for, frozen, frozen_for)
 
     std::string note;  // the coordinator's
 };
@@ -79,7 +84,8 @@ struct Report {
     std::vector<store::AttemptId> fenced;  // of `holding`, those that freeze without a Confirmation
     Millis sent_at{};                      // by the worker's clock
     std::vector<Gauge> gauges;             // in a renewal
-    GRID_FIELDS(started, ended, holding, unclaimed, fenced, sent_at, gauges)
+    std::vector<std::pair<store::AttemptId, store::Resumption>> resumed;  // of those that have started
+    GRID_FIELDS(started, ended, holding, unclaimed, fenced, sent_at, gauges, resumed)
 };
 
 inline Millis renewal_period(Millis lease) { return std::min<Millis>(2s, lease / 4); }

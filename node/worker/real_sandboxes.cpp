@@ -10,6 +10,7 @@
 #include "job/paths.hpp"
 #include "node/accounts.hpp"
 #include "node/environment.hpp"
+#include "node/worker/collecting.hpp"
 #include "node/worker/job_folder.hpp"
 #include "store/pool/pool.hpp"
 
@@ -81,6 +82,7 @@ void RealSandboxes::connect() {
     launcher_.reset();
     launcher_ = std::make_unique<launcher::Client>(launcher_folder_);
     watch_ = loop_.watch(launcher_->fd(), [this] { read_events(); });
+    if (owner_present_) launcher_->freeze("", *owner_present_);
     configure();
 }
 
@@ -134,11 +136,21 @@ std::optional<Error> RealSandboxes::probe() const {
                            usable_gid(store::first_job_uid));
 }
 
+std::string RealSandboxes::rehearse_move() const {
+    return launcher::rehearse_move(folder_of("rehearsal"), store::first_job_uid);
+}
+
 void RealSandboxes::shut_down() {
     watch_ = {};
     const pid_t pid = launcher_->launcher_pid();
     launcher_->stop();
     await_exit(pid, longest_shutdown);
+}
+
+void RealSandboxes::freeze(const std::string& name, bool frozen) {
+    if (name.empty()) owner_present_ = frozen;
+    launcher_->freeze(name, frozen);
+    launcher_->flush();  // someone is typing
 }
 
 bool RealSandboxes::has_program(const std::string& path) { return access(path.c_str(), X_OK) == 0; }
@@ -160,10 +172,18 @@ void RealSandboxes::start(const Setup& setup, std::optional<Millis> run_until) {
 void RealSandboxes::prepare(Setup& setup) {
     check_place(setup);
     settle_account(setup);
-    const uid_t uid = setup.launch.uid;
-    const gid_t gid = setup.launch.gid;
-    place_inputs(setup, blobs_, launcher::prepare_folder(folder_of(setup.launch.name), uid, gid).job, uid,
-                 gid);
+    const launcher::AttemptPaths paths =
+        launcher::prepare_folder(folder_of(setup.launch.name), setup.launch.uid, setup.launch.gid);
+    place_inputs(setup, blobs_, paths.job);
+    place_checkpoint(setup, blobs_, paths);
+}
+
+void RealSandboxes::collect_checkpoint(const Setup& setup, store::ManifestWriter& result) {
+    node::collect_checkpoint(setup, launcher::AttemptPaths(folder_of(setup.launch.name)), result);
+}
+
+std::set<std::string> RealSandboxes::open_files(const Setup& setup) {
+    return files_being_written(setup, launcher::AttemptPaths(folder_of(setup.launch.name)));
 }
 
 Findings RealSandboxes::collect(const Setup& setup, store::ManifestWriter& result) {

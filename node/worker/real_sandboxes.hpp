@@ -4,6 +4,7 @@
 
 #include "gossip/loop.hpp"
 #include "node/launcher/client.hpp"
+#include "node/launcher/mover.hpp"
 #include "node/worker/sandboxes.hpp"
 
 namespace grid::node {
@@ -18,6 +19,9 @@ public:
     std::optional<Error> probe() const;
     // `on_change` hears how jobs are limited, soon and whenever that changes.
     void limit_jobs(bool use_cgroups, std::function<void(const launcher::Limiting&)> on_change);
+    // The first blocks, on any thread, and gives the second its argument.
+    std::string rehearse_move() const;
+    void set_unmovable(std::string why) { why_unmovable_ = std::move(why); }
     pid_t launcher_pid() const { return launcher_->launcher_pid(); }
     void flush() { launcher_->flush(); }
     // Ends every job, and the launcher.
@@ -27,13 +31,19 @@ public:
     bool has_program(const std::string& path) override;
     bool can_freeze() override { return launcher_->can_freeze(); }
     bool can_surround() override { return launcher_->can_surround(); }
+    std::string why_unmovable() override { return why_unmovable_; }
     void start(const Setup& setup, std::optional<Millis> run_until) override;
     void extend(const std::string& name, Millis run_until) override { launcher_->extend(name, run_until); }
-    void kill(const std::string& name) override { launcher_->kill(name); }
+    void kill(const std::string& name, std::optional<launcher::Dismissal> dismissal) override {
+        launcher_->kill(name, dismissal);
+    }
+    void freeze(const std::string& name, bool frozen) override;
     void forget(const std::string& name) override { launcher_->forget(name); }
 
     void prepare(Setup& setup) override;
     Findings collect(const Setup& setup, store::ManifestWriter& result) override;
+    void collect_checkpoint(const Setup& setup, store::ManifestWriter& result) override;
+    std::set<std::string> open_files(const Setup& setup) override;
     Findings collect_logs(const std::string& name, store::ManifestWriter& result) override;
     void trim(const std::string& name) override;
     std::string read_log(const std::string& name, bool errors, std::uint64_t offset,
@@ -57,6 +67,8 @@ private:
     gossip::Watch watch_;
     std::set<std::string> running_;
     bool use_cgroups_ = false;
+    std::optional<bool> owner_present_;
+    std::string why_unmovable_ = launcher::why_no_criu();
     launcher::Limiting limiting_;
     std::function<void(const launcher::Limiting&)> on_limiting_;
 };

@@ -40,8 +40,11 @@ void Worker::renew() {
         }
         unsent_.holding->push_back(id);
         if (task->needs_confirming()) unsent_.fenced.push_back(id);
-        if (task->gauge && !task->exit) {
-            Gauge& gauge = unsent_.gauges.emplace_back(*task->gauge);
+        if (task->started && !task->adopted && !task->assignment.checkpoints.empty())
+            unsent_.resumed.emplace_back(id, task->saving.resumption);
+        if ((task->gauge || (presence_ && task->started)) && !task->exit) {
+            Gauge& gauge = unsent_.gauges.emplace_back(task->gauge.value_or(Gauge{id}));
+            add_freezing(gauge, *task);
             gauge.gpu = task->meter.use();
             gauge.gpu_idle_for = task->meter.idle_for();
         }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "node/worker/setup.hpp"
 
@@ -32,18 +33,26 @@ public:
     // False while the launcher of an earlier release still has jobs.
     virtual bool can_freeze() = 0;
     virtual bool can_surround() = 0;
+    // Empty if a job's processes can be saved and restored.
+    virtual std::string why_unmovable() = 0;
     // With `run_until`, by Environment::now, the job is frozen from then on, whatever becomes of the node.
     virtual void start(const Setup& setup, std::optional<Millis> run_until) = 0;
     // Moves that time, forwards only, and thaws the job if it is then still to come.
     virtual void extend(const std::string& name, Millis run_until) = 0;
-    // A frozen job dies without running again.
-    virtual void kill(const std::string& name) = 0;
+    // A frozen job dies without running again, unless it is dismissed and its lease holds.
+    virtual void kill(const std::string& name, std::optional<launcher::Dismissal> dismissal) = 0;
+    // One job for a snapshot or, with no name, all that yield. A Frozen follows for each that was not.
+    virtual void freeze(const std::string& name, bool frozen) = 0;
     virtual void forget(const std::string& name) = 0;
 
     // These block, run on other threads, and throw Error: with the code "system" if the machine is at fault.
     // This one settles the account that the job runs as. With the code unfit_here, another machine may do.
     virtual void prepare(Setup& setup) = 0;
     virtual Findings collect(const Setup& setup, store::ManifestWriter& result) = 0;
+    // These two may be used while the job has processes. The second names those of its files that it has open
+    // for writing.
+    virtual void collect_checkpoint(const Setup& setup, store::ManifestWriter& result) = 0;
+    virtual std::set<std::string> open_files(const Setup& setup) = 0;
     // Only stdout and stderr.
     virtual Findings collect_logs(const std::string& name, store::ManifestWriter& result) = 0;
     virtual std::string read_log(const std::string& name, bool errors, std::uint64_t offset,

@@ -217,11 +217,25 @@ Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inpu
         !setup.outputs.stdout_path.empty() && setup.outputs.stdout_path == setup.outputs.stderr_path;
     launch.uid = launch.gid = assignment.uid;
     launch.user_name = assignment.owner;
+    if (launch.user_name.ends_with(site.own_suffix))
+        launch.user_name.resize(launch.user_name.size() - site.own_suffix.size());
     launch.limits = limits_of(assignment);
     launch.environment = job::environment_of(ad);
     if (image) use_image(setup, ad, *image, batch_inputs);
+    // Its id is only the home's word, and others' jobs must not get what that unpacks to.
+    if (image && !site.trusts_home)
+        setup.image_id = to_hex(bytes_of(hash_of(setup.image_id + assignment.owner)));
     use_folders(setup, ad, inputs.working_folder, site);
     add_variables(launch.environment, assignment, site);
+    launch.yields = site.has_owner;
+    if (site.keeps_checkpoints) setup.checkpointing = job::checkpointing_of(ad);
+    if (setup.checkpointing.process) {
+        setup.why_unmovable = image                            ? "it runs in an image"
+                              : assignment.resources.gpus > 0  ? "it has a GPU"
+                              : !inputs.working_folder.empty() ? "it runs in place"
+                                                               : site.why_unmovable;
+        if (setup.why_unmovable.empty()) launch.moving = launcher::Moving::may_leave;
+    }
     return setup;
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "job/checkpointing.hpp"
 #include "job/program.hpp"
 #include "node/images/tools.hpp"
 #include "node/launcher/launch.hpp"
@@ -14,9 +15,14 @@ namespace grid::node {
 struct Site {
     std::string node_name;
     bool is_home = false;  // of this job
+    bool trusts_home = true;
+    std::string own_suffix;  // of the names of this machine's users
     std::vector<std::string> shared_folders, writable;
     bool shared_accounts = false;
     bool has_job_scripts = false;
+    bool keeps_checkpoints = false;  // the pool's format has them
+    bool has_owner = false;
+    std::string why_unmovable;  // if no process can be saved or restored here
     std::function<bool(const std::string& path)> has_program;
 };
 
@@ -35,7 +41,15 @@ struct Setup {
     bool as_owner = false;  // under the owner's own account, if the machine has it
     // For a job that runs in place: its folder must be under one of these, unless it is its `own_folder`.
     std::vector<std::string> shared_folders;
+
+    job::Checkpointing checkpointing;
+    std::string why_unmovable;  // though it asks for that
+    bool process_saved = false;
+    store::Manifest checkpoint;  // to resume from. Its blobs are among `blobs`
 };
+
+// In a checkpoint with a process, these stand beside store::result_folder.
+inline constexpr std::string_view saved_home = "home", saved_tmp = "tmp", saved_process = "process";
 
 // "7.0.1", for the attempt's folder and the launcher.
 std::string name_of(store::AttemptId id);

@@ -55,6 +55,8 @@ bool Worker::turn_away(const TaskPtr& task) {
     if (const auto reasons = context_.view.drained_for(context_.self); !reasons.empty()) {
         // The coordinator may not have heard yet.
         end(task, {.reason = join(reasons, "; "), .machine_fault = !health_.reasons().empty()});
+    } else if (presence_ && !presence_->reason.empty()) {
+        evict_for_owner(task, "", false);
     } else if (const std::string why = why_not_free(gpus_, task->assignment.cards); !why.empty()) {
         end(task, {.reason = fmt::format("{} {}", own_name(), why), .machine_fault = true});
     }

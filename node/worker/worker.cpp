@@ -54,15 +54,22 @@ Worker::Worker(Context& context, BlobCache& cache, Transfer& transfer, Keeper& k
     }
     context.calls.listen<Orders>([this](NodeId, Orders orders) { on_orders(std::move(orders)); });
     context.calls.serve<ReadLog>(
-        [this](NodeId, const ReadLog& request, const Then<ReadLog::Reply>& then) {
+        [this](NodeId from, const ReadLog& request, const Then<ReadLog::Reply>& then) {
+            if (!may_see(from, request.id)) return then(ReadLog::Reply{});
             read_log(request, context_.now() + request.park, then);
         },
         gossip::Lane::bulk);
 }
 
+bool Worker::may_see(NodeId peer, AttemptId id) const {
+    const std::string suffix = context_.view.roster().suffix_of(peer);
+    return suffix.empty() || (tasks_.contains(id) && tasks_.at(id)->assignment.owner.ends_with(suffix));
+}
+
 void Worker::on_orders(Orders orders) {
     const std::set<AttemptId> stopped(orders.stopped.begin(), orders.stopped.end());
-    for (const AttemptId id : orders.over) drop(id, stopped.contains(id));
+    const std::set<AttemptId> interrupted(orders.interrupted.begin(), orders.interrupted.end());
+    for (const AttemptId id : orders.over) drop(id, stopped.contains(id), interrupted.contains(id));
     for (Assignment& assignment : orders.assigned) accept(std::move(assignment));
     if (orders.confirmed) on_confirmation(*orders.confirmed);
 }
@@ -89,6 +96,7 @@ void Worker::accept(Assignment assignment) {
         return give_back(task, "was restarted");
     }
     if (leaving_) return give_back(task, "was stopped");
+    if (!task->adopted && presence_ && !presence_->reason.empty()) return evict_for_owner(task, "", false);
     if (task->needs_confirming() && !sandboxes_.can_freeze())
         return refuse_to_fence(task, "it still has jobs that release 0.1.0 started");
     task->exit && !has_result(*task->exit) ? on_exit(task) : fetch(task);
@@ -98,25 +106,34 @@ Site Worker::site_for(const Assignment& assignment) const {
     const store::PoolSettings& pool = context_.view.roster().settings;
     return {.node_name = own_name(),
             .is_home = assignment.home == context_.self,
+            .trusts_home = context_.view.roster().trusts(assignment.home),
+            .own_suffix = context_.view.roster().suffix_of(context_.self),
             .shared_folders = pool.shared_folders,
             .writable = health_.rules().writable,
             .shared_accounts = pool.shared_accounts,
             .has_job_scripts = health_.rules().has_job_scripts(),
+            .keeps_checkpoints = context_.view.roster().format >= 4,
+            .has_owner = presence_.has_value(),
+            .why_unmovable = sandboxes_.why_unmovable(),
             .has_program = [this](const std::string& path) { return sandboxes_.has_program(path); }};
 }
 
 void Worker::fetch(const TaskPtr& task) {
     const auto failed = [this, task](const Error& error) { on_fetch_failure(task, error); };
-    transfer_.open(task->assignment.inputs, or_fail(failed, [this, task, failed](const ManifestPtr& sent) {
-                       const auto setup = std::make_shared<Setup>(
-                           plan_setup(task->assignment, *sent, site_for(task->assignment)));
-                       const auto needed = task->adopted ? std::vector<store::Blob>{} : setup->inputs.blobs();
-                       transfer_.fetch(needed, task->assignment.inputs.holders,
-                                       or_fail(failed, [this, task, setup, sent](store::Blobs blobs) {
-                                           setup->blobs = std::move(blobs);
-                                           fetch_image(task, setup, sent);
-                                       }));
-                   }));
+    transfer_.open(
+        task->assignment.inputs, or_fail(failed, [this, task, failed](const ManifestPtr& sent) {
+            const auto setup =
+                std::make_shared<Setup>(plan_setup(task->assignment, *sent, site_for(task->assignment)));
+            const auto needed = task->adopted ? std::vector<store::Blob>{} : setup->inputs.blobs();
+            transfer_.fetch(needed, task->assignment.inputs.holders,
+                            or_fail(failed,
+                                    [this, task, setup, sent](store::Blobs blobs) {
+                                        setup->blobs = std::move(blobs);
+                                        fetch_checkpoint(task, setup, 0,
+                                                         [=, this] { fetch_image(task, setup, sent); });
+                                    }),
+                            Transfer::Need::job);
+        }));
 }
 
 void Worker::fetch_image(const TaskPtr& task, const std::shared_ptr<Setup>& setup, const ManifestPtr& sent) {
@@ -134,6 +151,10 @@ void Worker::fetch_image(const TaskPtr& task, const std::shared_ptr<Setup>& setu
 void Worker::on_fetched(const TaskPtr& task, std::shared_ptr<Setup> setup) {
     if (task->stage != Stage::fetching) return;
     task->setup = std::move(setup);
+    for (const store::Checkpoint& saved : task->assignment.checkpoints) {
+        if (saved.attempt == task->assignment.id.number)
+            task->saving.serial = std::max(task->saving.serial, saved.serial);
+    }
     if (!task->adopted) return prepare(task);
     task->stage = Stage::running;
     if (task->exit) on_exit(task);
@@ -183,18 +204,26 @@ void Worker::on(const launcher::Started& started) {
     const TaskPtr task = running(started.name);
     if (!task) return;
     task->started = true;
+    if (task->setup && task->setup->launch.moving == launcher::Moving::arrives)
+        task->setup->launch.moving = launcher::Moving::may_leave;
     unsent_.started.push_back(task->assignment.id);
+    if (!task->assignment.checkpoints.empty())
+        unsent_.resumed.emplace_back(task->assignment.id, task->saving.resumption);
 }
 
-void Worker::on(const launcher::Frozen& frozen) const {
-    if (const auto id = attempt_named(frozen.name))
-        context_.log(fmt::format("job {} is frozen: its lease was not confirmed in time", id->job.text()));
+void Worker::on(const launcher::Frozen& frozen) {
+    const TaskPtr task = running(frozen.name);
+    if (!task) return;
+    if (task->saving.step == Saving::Step::freezing) take_snapshot(task);
+    if (!task->may_run(context_.now()))
+        context_.log(fmt::format("job {} is frozen: its lease was not confirmed in time",
+                                 task->assignment.id.job.text()));
 }
 
 void Worker::on(const launcher::Thawed& thawed) const {
-    if (const auto id = attempt_named(thawed.name))
-        context_.log(
-            fmt::format("job {} is thawed after {}", id->job.text(), format_duration(thawed.frozen_for)));
+    if (const TaskPtr task = running(thawed.name); task && task->fence)
+        context_.log(fmt::format("job {} is thawed after {}", task->assignment.id.job.text(),
+                                 format_duration(thawed.frozen_for)));
 }
 
 void Worker::on(const launcher::Measured& measured) {
@@ -208,13 +237,24 @@ void Worker::on_gpus(GpuSurvey survey) {
         if (task->has_processes() && !task->assignment.cards.empty())
             task->meter.add(gpus_, task->assignment.cards, context_.now());
     }
+    spare_owners_cards();
+}
+
+void Worker::on(const launcher::Exited& exited) {
+    const TaskPtr task = running(exited.name);
+    if (task && task->setup && task->setup->launch.moving == launcher::Moving::arrives &&
+        !exited.exit.unmoved.empty() && !task->started)
+        return start_afresh(task, exited);
+    const bool goes_on =
+        task && !task->adopted && !exited.exit.killed && is_checkpoint_exit(*task, exited.exit);
+    goes_on ? save_and_go_on(task, exited) : on_last_exit(exited);
 }
 
 // A job keeps its room, and has not ended, until its epilog has run.
-void Worker::on(const launcher::Exited& exited) {
+void Worker::on_last_exit(launcher::Exited exited) {
     if (scripts_.owes(exited.name)) {
         if (const TaskPtr task = running(exited.name)) task->in_epilog = true;
-        return scripts_.epilog(exited.name, exited.exit, [this, exited] { on(exited); });
+        return scripts_.epilog(exited.name, exited.exit, [this, exited] { on_last_exit(exited); });
     }
     if (const auto id = attempt_named(exited.name)) {
         uncounted_.erase(*id);
@@ -222,7 +262,7 @@ void Worker::on(const launcher::Exited& exited) {
     }
     const TaskPtr task = running(exited.name);
     if (!task) return;
-    task->exit = exited.exit;
+    task->exit = with_earlier_runs(std::move(exited.exit), task->saving.before);
     task->started = task->started || task->exit->exceeded != launcher::Limit::none;  // its limit was tiny
     used_ = used_ - task->assignment.resources;
     if (task->stage == Stage::running || (task->stage == Stage::fetching && !has_result(*task->exit)))
@@ -234,6 +274,15 @@ void Worker::on_exit(const TaskPtr& task) {
     const launcher::Exit& exit = *task->exit;
     if (task->over || task->ending) return stop(task);
     if (exit.disk_full) return on_full_disk(task, std::nullopt);
+    if ((task->eviction && exit.killed) || is_checkpoint_exit(*task, exit)) {
+        // An adopted job cannot start again here, so it goes on as a new attempt.
+        return save_at_end(task, [this, task] {
+            task->over ? stop(task)
+                       : end(task, task->eviction.value_or(Ending{.reason = own_name() + " was restarted"}));
+        });
+    }
+    if (exit.exceeded == launcher::Limit::time && !exit.killed && is_carried(*task))
+        return save_at_end(task, [this, task] { collect(task); });
     if (exit.killed || (task->adopted && exit.machine_fault)) return give_back(task, "was restarted");
     if (exit.failure.empty()) return collect(task);
     fail(task, {exit.failure, "", exit.machine_fault ? "system" : "invalid"}, HoldCode::cannot_start);
@@ -338,7 +387,7 @@ void Worker::on_new_epoch() {
 void Worker::leave() {
     leaving_ = true;
     for (const auto& [id, task] : tasks_) {
-        if (!task->exit && !task->in_epilog && !task->ending && !task->over) give_back(task, "was stopped");
+        evict(task, {.reason = own_name() + " was stopped"}, Parting::haste);
     }
 }
 
@@ -354,6 +403,7 @@ void Worker::tick() {
         const bool overdue = task->assignment.ahead && context_.now() - task->queued_at > longest_wait_ahead;
         if (task->stage == Stage::queued && overdue) give_back(task, "had no room for it");
     }
+    for (const auto& [id, task] : tasks_) save_on_time(task);
     give_back_unconfirmable();
     start_what_fits();
 }

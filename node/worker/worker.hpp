@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "job/fencing.hpp"
+#include "node/desktop/presence.hpp"
 #include "node/gpus/cards.hpp"
 #include "node/health/job_scripts.hpp"
 #include "node/images/unpacker.hpp"
@@ -19,6 +20,10 @@ public:
     void set_capacity(const job::Resources& capacity) { capacity_ = capacity; }
     void on_launcher(const launcher::Event& event);
     void on_gpus(GpuSurvey survey);
+    // Only on a desktop whose owner is watched.
+    void on_owner(Presence presence);
+    // A limited member sees only the attempts of its own users.
+    bool may_see(NodeId peer, store::AttemptId id) const;
     // By their UUIDs.
     std::set<std::string> cards_in_use() const;
     void renew_now() { next_renewal_ = Millis::min(); }
@@ -37,6 +42,21 @@ private:
     struct Fence {
         Millis ordered_at{};               // when the assignment last came
         Millis run_until = Millis::min();  // by the latest Confirmation
+    };
+    // Why its processes are to end.
+    enum class Parting : std::uint8_t { removal, hold, eviction, haste };
+    struct Saving {
+        std::uint32_t serial = 0;
+        std::set<std::string> filled;  // the files of its last checkpoint that are not empty
+        store::Resumption resumption;
+        std::string note;       // for its next checkpoint
+        bool wanted = false;    // once its processes have ended
+        launcher::Exit before;  // the sums of the runs that ended for a checkpoint
+
+        // For checkpoint_interval.
+        enum class Step : std::uint8_t { waiting, probing, freezing, copying } step = Step::waiting;
+        Millis due{}, probe_due{};
+        std::set<std::string> kept_open;  // at the last probe
     };
     struct Task {
         Assignment assignment;
@@ -57,6 +77,10 @@ private:
         bool admitted = false;  // it has its room, and has not been launched
         bool in_epilog = false;
         CardMeter meter;
+        Parting parting = Parting::removal;
+        std::optional<Ending> eviction;  // its ending, once its files are saved
+        Saving saving;
+        Millis frozen_for{};  // for the owner, until the present spell
 
         bool may_have_logs() const { return started || adopted; }
         bool has_processes() const { return !exit && (stage == Stage::running || adopted); }
@@ -69,7 +93,8 @@ private:
 
     void on(const launcher::Started& started);
     void on(const launcher::Exited& exited);
-    void on(const launcher::Frozen& frozen) const;
+    void on_last_exit(launcher::Exited exited);
+    void on(const launcher::Frozen& frozen);
     void on(const launcher::Thawed& thawed) const;
     void on(const launcher::Measured& measured);
     static void on(const launcher::Limiting& /*limiting*/) {}
@@ -104,8 +129,37 @@ private:
     void withdraw(const TaskPtr& task);
     void settle_epilogs();
 
+    // In resuming.cpp.
+    static std::set<std::string> filled_among(const std::vector<store::File>& files);
+    void fetch_checkpoint(const TaskPtr& task, const std::shared_ptr<Setup>& setup, std::size_t nth,
+                          const std::function<void()>& then);
+    void resume_from(Task& task, Setup& setup, const store::Checkpoint& saved,
+                     const store::Manifest& manifest) const;
+    void give_up_process(Task& task, Setup& setup, const std::string& because) const;
+    void start_afresh(const TaskPtr& task, const launcher::Exited& exited);
+
+    // In saving.cpp.
+    bool is_carried(const Task& task) const;
+    static bool is_checkpoint_exit(const Task& task, const launcher::Exit& exit);
+    void save_and_go_on(const TaskPtr& task, const launcher::Exited& exited);
+    void save_at_end(const TaskPtr& task, const std::function<void()>& then);
+    void save_on_time(const TaskPtr& task);
+    void take_snapshot(const TaskPtr& task);
+    void save(const TaskPtr& task, bool may_be_torn, const std::function<void()>& copied,
+              const std::function<void()>& then);
+    void commit(const TaskPtr& task, std::uint32_t serial, store::NewFiles files, const Then<Done>& then);
+
+    // In evicting.cpp.
+    void evict(const TaskPtr& task, Ending ending, Parting parting);
+    void evict_for_owner(const TaskPtr& task, const std::string& because, bool urgent);
+    bool may_save(const Task& task) const;
+    void spare_owners_cards();
+    void kill(const Task& task);
+    bool is_frozen() const { return presence_ && presence_->frozen; }
+    void add_freezing(Gauge& gauge, const Task& task) const;
+
     // In aftermath.cpp.
-    void drop(store::AttemptId id, bool logs_wanted);
+    void drop(store::AttemptId id, bool logs_wanted, bool job_goes_on = false);
     void stop(const TaskPtr& task);
     void trim(const TaskPtr& task);
     void keep_logs(const TaskPtr& task);
@@ -130,6 +184,8 @@ private:
     JobScripts scripts_;
     Unpacker unpacker_;
     GpuSurvey gpus_;
+    std::optional<Presence> presence_;
+    Millis frozen_since_{};
     job::Resources capacity_, used_;
     std::map<store::AttemptId, TaskPtr> tasks_;
     std::deque<TaskPtr> queued_;

@@ -34,6 +34,7 @@ public:
     void append(std::string_view data);
     void end_file();
     bool in_file() const { return open_.has_value(); }
+    const std::vector<File>& files() const { return result_.set.manifest.files; }
     // One whose blob, if it has any, is elsewhere.
     void add_known(File file) { result_.set.manifest.files.push_back(std::move(file)); }
     // Removes a file, or a folder with all that is in it. Paths in the result are as they were.

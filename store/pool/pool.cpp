@@ -8,7 +8,22 @@ namespace {
 
 constexpr const char* invite_cure = "type `grid invite` on a member of the pool, and join with the new token";
 
+constexpr std::size_t invitation_id_bytes = 4;
+// Every node keeps every member's.
+constexpr std::size_t max_decree_bytes = 2 * kib;
+
 NodeId id_of(const Member& member) { return gossip::id_of(member.contact.key); }
+
+void check_limited(const Roster& roster, const Join& join) {
+    // With a dot, its users could pass for those of a directory, such as ada@example.org.
+    if (join.member.name.find('.') != std::string::npos)
+        throw Error{"a machine that joins by a limited invitation cannot have a dot in its name",
+                    "choose another with --name"};
+    if (roster.trusts(join.displaces))
+        throw Error{
+            fmt::format("a limited invitation cannot take the name of {}, a full member", join.member.name),
+            "choose another name with --name", "denied"};
+}
 
 // A member that may yet return stays, as NAME.old.
 void displace(Roster& roster, const Join& join) {
@@ -67,6 +82,29 @@ void check_place(const Roster& roster, const Member& member) {
 
 Hash hash_of_secret(std::string_view secret) { return hash_of(secret, "grid invitation secret"); }
 
+Hash proof_key_of(std::string_view secret) { return hash_of(secret, "grid invitation proof"); }
+
+std::string invitation_id(const Hash& secret_hash) {
+    return to_hex(bytes_of(secret_hash).substr(0, invitation_id_bytes));
+}
+
+std::vector<Invitation> read_invitations(const Table& table) {
+    std::vector<Invitation> all;
+    each<Invitation>(table, key(StateKey::invitation), {},
+                     [&](std::string_view /*key*/, Invitation invitation) {
+                         all.push_back(std::move(invitation));
+                         return true;
+                     });
+    return all;
+}
+
+std::optional<Invitation> find_invitation(const Table& table, std::string_view id) {
+    for (Invitation& invitation : read_invitations(table)) {
+        if (same_ignoring_case(invitation_id(invitation.secret_hash), id)) return std::move(invitation);
+    }
+    return std::nullopt;
+}
+
 Roster read_roster(const Table& table) {
     return load<Roster>(table, key(StateKey::roster)).value_or(Roster{});
 }
@@ -79,9 +117,11 @@ Invitation check_join(const Table& table, const Join& join, Millis time) {
         throw Error{"this node's key was removed from the pool",
                     "to join as a new node, delete `state` in the node's folder first", "denied"};
     }
+    if (invitation->limited) check_limited(roster, join);
     displace(roster, join);
     check_place(roster, join.member);
     if (roster.members.contains(id_of(join.member))) return *invitation;  // a retry
+    if (invitation->revoked) throw Error{"this token was revoked", invite_cure, "denied"};
     if (const Millis late = time - invitation->made_at - invitation->valid_for; late >= 0ms) {
         throw Error{fmt::format("this token expired {} ago", format_duration(late)), invite_cure, "denied"};
     }
@@ -110,6 +150,7 @@ void PoolWriter::apply(const Invitation& command) {
     if (table_.get(at)) return;
     Invitation invitation = command;
     invitation.made_at = time_;
+    if (read_roster(table_).format < 4) invitation.made_by.clear(), invitation.proof_key = {};
     save(table_, at, invitation);
 }
 
@@ -120,6 +161,7 @@ void PoolWriter::apply(const Join& command) {
     displace(roster, command);
     Member& member = roster.members[id_of(command.member)] = {command.member.name, command.member.contact};
     if (roster.format >= 2) member.invitation = command.secret_hash;
+    member.limited = invitation.limited;
     ++invitation.used;
     save(table_, key(StateKey::invitation, command.secret_hash), invitation);
     save_roster(std::move(roster));
@@ -175,6 +217,29 @@ void PoolWriter::apply(const Drain& command) {
     if (command.reasons.empty()) {
         member.drained_for.clear();
         ++member.resumes;
+    }
+    save_roster(std::move(roster));
+}
+
+void PoolWriter::apply(const Revoke& command) {
+    const std::string at = key(StateKey::invitation, command.secret_hash);
+    auto invitation = load<Invitation>(table_, at);
+    if (!invitation) return;
+    invitation->revoked = true;
+    save(table_, at, *invitation);
+}
+
+void PoolWriter::apply(const ConfigureNodes& command) {
+    Roster roster = read_roster(table_);
+    for (auto& [id, member] : roster.members) {
+        if (std::ranges::count(command.nodes, id) == 0) continue;
+        std::erase_if(member.decrees,
+                      [&](const auto& decree) { return same_ignoring_case(decree.first, command.key); });
+        member.decrees[command.key] = {command.value, index_};
+        if (encode(member.decrees).size() <= max_decree_bytes) continue;
+        throw Error{fmt::format("what the pool has set on {} would take more than {}", member.name,
+                                format_size(max_decree_bytes)),
+                    "use shorter values, or put them in that machine's node.toml", "too_large"};
     }
     save_roster(std::move(roster));
 }

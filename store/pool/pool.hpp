@@ -25,9 +25,16 @@ struct Invitation {
     Settings settings;
     Millis made_at{};
     std::uint32_t used = 0;
-    GRID_FIELDS(secret_hash, valid_for, uses, attributes, settings, made_at, used)
+    // Format 4.
+    bool limited = false, revoked = false;
+    std::string made_by;
+    Hash proof_key{};  // with which a copy of the log shows a newcomer that it is of the token's pool
+    GRID_FIELDS(secret_hash, valid_for, uses, attributes, settings, made_at, used, limited, revoked, made_by,
+                proof_key)
 
-    bool admits(Millis time) const { return time < made_at + valid_for && (uses == 0 || used < uses); }
+    bool admits(Millis time) const {
+        return !revoked && time < made_at + valid_for && (uses == 0 || used < uses);
+    }
 };
 
 struct Join {
@@ -69,7 +76,23 @@ struct Drain {
     GRID_FIELDS(node, reasons)
 };
 
+struct Revoke {
+    Hash secret_hash{};
+    GRID_FIELDS(secret_hash)
+};
+
+struct ConfigureNodes {
+    std::vector<NodeId> nodes;
+    std::string key, value;
+    GRID_FIELDS(nodes, key, value)
+};
+
 Hash hash_of_secret(std::string_view secret);
+Hash proof_key_of(std::string_view secret);
+// By which people name an invitation. It gives nothing of the token away.
+std::string invitation_id(const Hash& secret_hash);
+std::vector<Invitation> read_invitations(const Table& table);
+std::optional<Invitation> find_invitation(const Table& table, std::string_view id);
 
 Roster read_roster(const Table& table);
 // Throws Error unless the member's name is sound, and neither it nor its id is another's.
@@ -101,6 +124,8 @@ public:
     void apply(const RaiseFormat& command);
     void apply(const Expel& command);
     void apply(const Drain& command);
+    void apply(const Revoke& command);
+    void apply(const ConfigureNodes& command);
     void set_roles(const std::map<NodeId, Role>& roles);
     void open_account(const std::string& name);
 

@@ -26,6 +26,15 @@ struct Epoch {
 
 enum class Role : std::uint8_t { member, standby, voter };
 
+// A setting or attribute that an administrator has given a member. It acts on each serial once.
+struct Decree {
+    std::string value;  // as typed
+    std::uint64_t serial = 0;
+    bool operator==(const Decree&) const = default;
+    GRID_FIELDS(value, serial)
+};
+using Decrees = std::map<std::string, Decree>;
+
 struct Member {
     std::string name;
     gossip::Contact contact;
@@ -34,7 +43,9 @@ struct Member {
     // Format 4.
     std::vector<std::string> drained_for;  // the reasons that an administrator gave
     std::uint32_t resumes = 0;             // how often one has put it back into service
-    GRID_FIELDS(name, contact, role, invitation, drained_for, resumes)
+    bool limited = false;                  // it speaks only for its own users and jobs
+    Decrees decrees;
+    GRID_FIELDS(name, contact, role, invitation, drained_for, resumes, limited, decrees)
 };
 
 // An upgraded pool has none until it is given one, so that no limit appears under its users.
@@ -66,8 +77,9 @@ struct PoolSettings {
     bool shared_accounts = false;
     std::vector<std::string> insecure_registries;
     Millis gpu_idle = 10min;  // longer than a job takes to load its data
+    bool carry_files = false;
     GRID_FIELDS(lease, admins, submitters, quota, history, allowances, half_life, memory_doubling, notify,
-                notify_user, shared_folders, shared_accounts, insecure_registries, gpu_idle)
+                notify_user, shared_folders, shared_accounts, insecure_registries, gpu_idle, carry_files)
 
     // Each field from the most particular setting that has it. A person is bound by the account's as well.
     Allowance allowance_of(const std::string& account) const;
@@ -96,6 +108,12 @@ struct Roster {
     // Known to have left for good, which a node that this roster has not heard of is not.
     bool has_departed(NodeId id) const;
     void drop(NodeId member);
+    // A node that is no member is trusted no further than a limited one.
+    bool trusts(NodeId id) const { return members.contains(id) && !members.at(id).limited; }
+    // What ends the names of a member's users: "@NODE" if it is limited.
+    std::string suffix_of(NodeId id) const {
+        return members.contains(id) && members.at(id).limited ? "@" + name_of(id) : "";
+    }
     // no_node if no member has that name, in any letter case.
     NodeId named(std::string_view name) const;
     // Throws Error, saying that `feature` must wait, unless the pool writes that format.

@@ -25,7 +25,8 @@ struct Known {
     std::uint32_t format;
     bool is_allowance = false;
 };
-constexpr std::array<Known, 16> known{{{"admins", 1},
+constexpr std::array<Known, 17> known{{{"admins", 1},
+                                       {"carry_files", 4},
                                        {"gpu_idle", 4},
                                        {"half_life", 3},
                                        {"history", 2},
@@ -217,6 +218,8 @@ void PoolSettings::set(const std::string& name, const std::string& value) {
         shared_accounts = switch_from(value);
     } else if (name == "insecure_registries") {
         insecure_registries = registries_from(value);
+    } else if (name == "carry_files") {
+        carry_files = switch_from(value);
     } else if (name == "gpu_idle") {
         gpu_idle = second_or_more(name, value, "10m");
     } else {
@@ -242,6 +245,7 @@ Settings PoolSettings::shown() const {
                  {"shared_accounts", shared_accounts ? "true" : "false"},
                  {"insecure_registries", join(insecure_registries, ",")},
                  {"gpu_idle", format_duration(gpu_idle)},
+                 {"carry_files", carry_files ? "true" : "false"},
                  {"weight", "1"},
                  {"max_cpus", "none"},
                  {"max_gpus", "none"},

@@ -32,6 +32,7 @@ enum class StateKey : char {
     terms = 't',         // batch: those that were edited. Every batch with an amendment has this key
     amendment = 'm',     // batch, last proc
     progress = 'p',      // request: of one that is partly done
+    checkpoints = 'c',   // batch, proc
     use = 'w'            // hour, owner, person
 };
 

@@ -17,6 +17,13 @@ struct Reservation {
 
 }  // namespace
 
+std::optional<std::string> Queue::owner_of(BatchId id) const {
+    if (const auto reserved = load<Reservation>(table_, key(StateKey::reservation, id)))
+        return reserved->request.owner;
+    const std::optional<BatchRecord> accepted = batch(id);
+    return accepted ? std::optional(accepted->owner) : std::nullopt;
+}
+
 std::uint64_t QueueWriter::apply(const Reserve& command) {
     expire_reservations();
     const std::string at = key(StateKey::request_key, command.owner, command.key);

@@ -1,6 +1,7 @@
 // What becomes of attempts, and of their results.
 
 #include "store/pool/counter.hpp"
+#include "store/queue/checkpoints.hpp"
 #include "store/queue/images.hpp"
 #include "store/queue/queue_writer.hpp"
 
@@ -62,6 +63,7 @@ std::uint64_t QueueWriter::apply(const Start& command) {
     if (!attempt || attempt->phase == Phase::started) return 0;
     attempt->phase = Phase::started;
     attempt->started_at = time_;
+    attempt->resumption = command.resumption;
     ++attempt->starts;
     save_latest(command.attempt.job, *attempt);
     announce(event_of(EventKind::started, command.attempt));
@@ -100,6 +102,7 @@ void QueueWriter::hand_over(const Finish& command, Attempt& attempt) {
     batch.result_bytes += event.bytes;
     attempt.event = command.hold ? settle(std::move(event), JobState::held) : announce(std::move(event));
     if (command.hold) return;
+    if (batch.has_checkpoints) erase_checkpoints(table_, id);
     ++(attempt.succeeded() ? batch.succeeded : batch.failed);
     if (!attempt.succeeded() && !batch.first_failed) batch.first_failed = id.proc;
     if (!attempt.outcomes.front().note.empty()) note(id);
@@ -124,6 +127,12 @@ std::uint64_t QueueWriter::apply(const KeepLogs& command) {
     if (!attempt || attempt->logs || !attempt->outcomes.empty()) return 0;
     attempt->logs = command.logs;
     save_attempt(command.attempt.job, *attempt);
+    return 1;
+}
+
+std::uint64_t QueueWriter::apply(const SaveCheckpoint& command) {
+    if (!save_checkpoint(table_, command.job, command.checkpoint, time_)) return 0;
+    record(command.job.batch).has_checkpoints = true;
     return 1;
 }
 
@@ -170,6 +179,7 @@ std::uint64_t QueueWriter::apply(const AddHolder& command) {
         save_image(table_, *image);
         return 1;
     }
+    if (is_checkpoint(command.pin)) return add_checkpoint_holder(table_, command.pin, command.holder) ? 1 : 0;
     const BatchId id = command.pin.job.batch;
     if (!queue_.batch(id)) return 0;
     if (command.pin.number == 0) {

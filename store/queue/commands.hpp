@@ -43,7 +43,8 @@ struct Assign {
 
 struct Start {
     AttemptId attempt;
-    GRID_FIELDS(attempt)
+    Resumption resumption;  // format 4
+    GRID_FIELDS(attempt, resumption)
 };
 
 struct Finish {
@@ -154,6 +155,13 @@ struct KeepLogs {
     AttemptId attempt;
     FileSet logs;
     GRID_FIELDS(attempt, logs)
+};
+
+// Its attempt may have been stopped already, as long as no other has begun.
+struct SaveCheckpoint {
+    JobId job;
+    Checkpoint checkpoint;
+    GRID_FIELDS(job, checkpoint)
 };
 
 }  // namespace grid::store

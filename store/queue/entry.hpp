@@ -18,7 +18,7 @@ using Command = std::variant<Found, Invitation, Join, Move, Configure, Reserve, 
                              // Format 3.
                              Enforce, Amend, Retry, KeepLogs,
                              // Format 4.
-                             Drain, KnowImage, ForgetImage>;
+                             Drain, KnowImage, ForgetImage, SaveCheckpoint, Revoke, ConfigureNodes>;
 
 struct Entry {
     Millis time{};

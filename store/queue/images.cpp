@@ -1,11 +1,13 @@
 #include "store/queue/images.hpp"
 
 #include "store/pool/counter.hpp"
+#include "store/queue/checkpoints.hpp"
 
 namespace grid::store {
 
 std::string name_of_pinned(PinId pin) {
     if (is_image(pin)) return "an image";
+    if (is_checkpoint(pin)) return "a checkpoint of job " + job_of_checkpoint(pin).text();
     return pin.number == 0 ? fmt::format("the inputs of batch {}", pin.job.batch)
                            : "the result of job " + pin.job.text();
 }

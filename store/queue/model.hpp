@@ -91,6 +91,24 @@ struct Tally {
     GRID_FIELDS(completions, memory_kills, run_time)
 };
 
+// How an attempt began, if its job had a checkpoint.
+struct Resumption {
+    std::uint64_t stdout_bytes = 0, stderr_bytes = 0;  // at the start of its logs, from earlier attempts
+    std::string note;                                  // if it could not use the latest
+    GRID_FIELDS(stdout_bytes, stderr_bytes, note)
+};
+
+// What a job had made at some moment, and its logs until then. The names in it are those of a result.
+struct Checkpoint {
+    std::uint32_t attempt = 0, serial = 0;
+    FileSet files;
+    std::uint64_t bytes = 0;
+    Millis saved_at{};
+    NodeId saved_on = no_node;
+    std::string note;  // for the attempt that resumes from it
+    GRID_FIELDS(attempt, serial, files, bytes, saved_at, saved_on, note)
+};
+
 struct Attempt {
     std::uint32_t number = 0;
     std::uint32_t ordinal = 0;  // as users count: returned attempts are left out
@@ -105,8 +123,9 @@ struct Attempt {
     Tally tally;                  // of the job, up to and including this attempt
     std::string reason;           // why it ended without ending the job
     std::optional<FileSet> logs;  // of one that was stopped
+    Resumption resumption;        // format 4
     GRID_FIELDS(number, ordinal, starts, phase, placements, started_at, ended_at, outcomes, event,
-                delivery_note, tally, reason, logs)
+                delivery_note, tally, reason, logs, resumption)
 
     bool active() const { return phase == Phase::assigned || phase == Phase::started; }
     bool succeeded() const { return !outcomes.empty() && std::ranges::all_of(outcomes, &Outcome::succeeded); }
@@ -176,13 +195,15 @@ struct BatchRecord {
     bool fetched = false;
     std::string abandoned;  // why it is no longer delivered
     // Format 3.
-    std::string person;         // job::Terms::person
-    Millis run_time{};          // of the jobs that succeeded or failed
-    Millis retry_until{};       // set when it no longer needs its inputs, if some of its jobs failed
-    std::uint64_t retries = 0;  // failures that were taken back
+    std::string person;            // job::Terms::person
+    Millis run_time{};             // of the jobs that succeeded or failed
+    Millis retry_until{};          // set when it no longer needs its inputs, if some of its jobs failed
+    std::uint64_t retries = 0;     // failures that were taken back
+    bool has_checkpoints = false;  // format 4: or has had
     GRID_FIELDS(owner, home, delivers, digest, count, submitted_at, idle, active, held, removed, succeeded,
                 failed, announced, delivered, first_failed, first_noted, noted, key, seal, input_bytes,
-                result_bytes, charged, ended_at, fetched, abandoned, person, run_time, retry_until, retries)
+                result_bytes, charged, ended_at, fetched, abandoned, person, run_time, retry_until, retries,
+                has_checkpoints)
 
     bool finished() const { return idle + active + held == 0; }
     // Nothing of it waits to run, to be delivered or to be fetched.

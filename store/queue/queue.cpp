@@ -1,6 +1,7 @@
 #include "store/queue/queue.hpp"
 
 #include "store/pool/counter.hpp"
+#include "store/queue/checkpoints.hpp"
 #include "store/queue/images.hpp"
 #include "store/queue/use.hpp"
 
@@ -238,7 +239,10 @@ std::optional<PinId> Queue::find_pin(const std::function<bool(const std::vector<
     return found;
 }
 
+std::vector<Checkpoint> Queue::checkpoints(JobId id) const { return checkpoints_of(table_, id); }
+
 FileSet Queue::pinned(PinId pin) const {
+    if (is_checkpoint(pin)) return pinned_checkpoint(table_, pin);
     if (is_image(pin)) return pinned_image(table_, pin).value_or(Image{}).files;
     if (pin.number == 0) return inputs(pin.job.batch);
     const auto found = attempt(pin);
@@ -247,6 +251,7 @@ FileSet Queue::pinned(PinId pin) const {
 }
 
 Verdict Queue::verdict(PinId pin, Millis now) const {
+    if (is_checkpoint(pin)) return checkpoint_is_needed(table_, pin) ? Verdict::keep : Verdict::release;
     if (is_image(pin)) return image_is_needed(table_, pin) ? Verdict::keep : Verdict::release;
     const BatchId id = pin.job.batch;
     const auto record = batch(id);

@@ -27,6 +27,8 @@ public:
     std::optional<Attempt> latest(JobId id) const;
     std::optional<Attempt> attempt(AttemptId id) const;
     std::optional<Attempt> attempt_before(AttemptId id) const;
+    // The latest first.
+    std::vector<Checkpoint> checkpoints(JobId id) const;
     // True once the attempt can never be the active one again. A stale replica errs only towards false.
     bool superseded(AttemptId id) const;
 
@@ -61,6 +63,8 @@ public:
     std::uint64_t usage(const std::string& owner) const;
     // The batch that was accepted under this key, if any.
     std::optional<BatchId> accepted_as(const Reserve& request) const;
+    // Of a batch, or of the reservation of its number.
+    std::optional<std::string> owner_of(BatchId id) const;
     BatchId last_batch_number() const;
 
     // A pin that is still needed, and whose holders are `wanted`. It looks at a bounded number of the latest.

@@ -32,6 +32,7 @@ public:
     std::uint64_t apply(const Amend& command);    // the same, perhaps with more_to_do
     std::uint64_t apply(const Retry& command);
     std::uint64_t apply(const KeepLogs& command);
+    std::uint64_t apply(const SaveCheckpoint& command);
 
     bool wrote(BatchId id) const { return records_.contains(id); }
     // Frees every number and key that no batch has used.

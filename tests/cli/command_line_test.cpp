@@ -107,7 +107,7 @@ TEST_CASE_METHOD(Desk, "invite prints the token alone") {
     const Outcome outcome = grid({"invite", "--expires", "2h", "--uses", "3", "--attr", "TIER=server"});
     CHECK(outcome.out == "TOKEN\n");
     CHECK(cli::to_json(node->received<api::Invite>().at(0)) ==
-          R"({"attributes":{"TIER":"server"},"settings":{},"expires":7200.0,"uses":3})");
+          R"({"attributes":{"TIER":"server"},"settings":{},"expires":7200.0,"uses":3,"limited":false})");
 }
 
 TEST_CASE_METHOD(Desk, "status and config show tables or JSON") {

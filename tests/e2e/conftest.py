@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("pool", "processes", "experiment", "api")
+pytest.register_assert_rewrite("pool", "processes", "experiment", "api", "desk")
 
 from images import Registry  # noqa: E402
 from network import Network  # noqa: E402

@@ -38,6 +38,11 @@ class Machine(Namespaces):
         self.sh(f"hostname {host_name}\nip link set lo up\n"
                 f"ip address add {self.ip}/24 dev eth0\nip link set eth0 up")
 
+    def renumber(self, network):
+        """Moves it to another subnet, such as "10.76.19"."""
+        self.ip = f"{network}.{self.ip.rpartition('.')[2]}"
+        self.sh(f"ip address flush dev eth0\nip address add {self.ip}/24 dev eth0")
+
     def unplug(self):
         self._switch.sh(f"ip link set {self._port} nomaster")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import processes
+from desk import Desk
 from pool import RUNNING, make_folder
 from processes import eventually
 
@@ -140,7 +141,7 @@ def test_a_node_that_stops_hands_a_fenced_job_over_only_once_it_is_dead(pool, le
 
 
 def test_a_fenced_job_waits_for_a_machine_that_does_not_sleep(pool):
-    sh = pool.add("desk", "--set cpus=2 --set desktop=true").shell()
+    sh = Desk(pool).node.shell()
     batch = sh.submit_script("true", FENCED)
     eventually(lambda: "desktop" in sh.job(batch).get("WaitReason", ""), "the reason")
     pool.add("rack", "--set cpus=2 --set desktop=false")

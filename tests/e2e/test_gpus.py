@@ -87,7 +87,8 @@ def test_the_attribute_keeps_some_cards_back(pool):
 def test_a_card_has_one_job_at_a_time_even_across_a_restart(pool):
     gpu, gate = GpuNode(pool), pool.gate()
     sh = gpu.sh
-    first = sh.submit_script(f"echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER; {gate.wait}", "request_gpus = 1",
+    first = sh.submit_script(f"echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER; {gate.wait}",
+                             "request_gpus = 1",
                              "require_gpus = Capability > 7")
     sh.await_status(first, RUNNING)
     gpu.node.kill()
@@ -106,7 +107,8 @@ def test_a_card_has_one_job_at_a_time_even_across_a_restart(pool):
 def test_other_cards_are_hidden_and_an_image_gets_the_driver(pool):
     gpu = GpuNode(pool, with_devices=True)
     image = Image(pool.folder, [busybox_layer()], Env=["LD_LIBRARY_PATH=/opt/lib", "CUDA_VISIBLE_DEVICES=7"])
-    look = "echo \"[$CUDA_VISIBLE_DEVICES]\" $(for n in 0 1; do head -c 1 /dev/nvidia$n | busybox wc -c; done) > seen"
+    look = ('echo "[$CUDA_VISIBLE_DEVICES]" '
+            "$(for n in 0 1; do head -c 1 /dev/nvidia$n | busybox wc -c; done) > seen")
     for root in ("", f"container_image = {image.folder}"):
         for wish, seen in [("", "[] 0 0"), ("request_gpus = 2", "[0,1] 1 1"),
                            ("request_gpus = 1\nrequire_gpus = Capability > 7", "[0] 0 1")]:

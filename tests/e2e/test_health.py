@@ -66,7 +66,8 @@ def site(pool):
 def test_the_administrators_prolog_makes_scratch_and_drains_with_its_reason(pool, site):
     scratch = site.folder / "scratch"
     scratch.mkdir()
-    flags = " ".join([site.script("prolog", ADMINS_PROLOG.format(site=site.folder)), f"--set writable={scratch}",
+    flags = " ".join([site.script("prolog", ADMINS_PROLOG.format(site=site.folder)),
+                      f"--set writable={scratch}",
                       site.script("epilog", f"rm -r {scratch}/$SLURM_JOB_ID || :")])
     one, two = pool.add("one", flags), pool.add("two", flags)
     sh = one.shell(ALICE)
@@ -115,7 +116,8 @@ def test_no_job_starts_after_a_script_has_failed(pool, site, failing):
     sh = node.admin
     batch = sh.submit_script("true", count=4)
     eventually(lambda: "drained" in sh.job(f"{batch}.3").get("WaitReason", ""), "the jobs to wait")
-    assert site.state(node) == ("drained", f"{failing} failed: {site.folder}/{failing} exited with status 3: no disk")
+    assert site.state(node) == ("drained",
+                                f"{failing} failed: {site.folder}/{failing} exited with status 3: no disk")
     assert site.lines("trace") == ["ran"]
     assert sum(ad["NumJobStarts"] for ad in sh.json(f"jobs {batch}")) == (failing == "epilog")
     (site.folder / "mended").touch()
@@ -174,7 +176,8 @@ def test_a_hung_prolog_is_killed_and_reported(pool, site):
 
 
 def test_an_epilog_follows_a_removal_a_restart_and_a_power_cut(pool, site):
-    node = pool.add("solo", site.script("epilog", f"echo $GRID_JOB_ID $SLURM_JOB_EXIT_CODE2 >> {site.folder}/trace"))
+    node = pool.add("solo",
+                    site.script("epilog", f"echo $GRID_JOB_ID $SLURM_JOB_EXIT_CODE2 >> {site.folder}/trace"))
     sh, gate = node.admin, pool.gate()
     sh.await_status(sh.submit_script(pool.gate().wait), RUNNING)
     sh.grid("rm 1")
@@ -201,7 +204,8 @@ def test_several_scripts_run_backwards_and_unfit_ones_are_named(pool, site):
     assert site.lines("trace") == ["p-2", "p-1"]
 
     script = site.folder / "p-1"
-    for spoil, cause in [(lambda: script.chmod(0o644), "chmod +x"), (lambda: script.chmod(0o777), "other users"),
+    for spoil, cause in [(lambda: script.chmod(0o644), "chmod +x"),
+                         (lambda: script.chmod(0o777), "other users"),
                          (lambda: (script.write_bytes(b"#!/bin/sh\r\n"), script.chmod(0o755)), "dos2unix")]:
         spoil()
         eventually(lambda: cause in site.state(node)[1], f"the status to say {cause}")
@@ -210,7 +214,8 @@ def test_several_scripts_run_backwards_and_unfit_ones_are_named(pool, site):
     pool.await_state(node, "ready", node)
     for setting, cause in [("prolog=here.sh", "whole path"), ("writable=/etc", "cannot be among"),
                            ("script_timeout=0", "from 100ms")]:
-        pool.new_node(setting.split("=")[0][:6]).admin.refused(f"up --listen 127.0.0.1:0 --set {setting}", cause)
+        pool.new_node(setting.split("=")[0][:6]).admin.refused(f"up --listen 127.0.0.1:0 --set {setting}",
+                                                               cause)
 
 
 SLURM_CHECK = """

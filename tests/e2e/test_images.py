@@ -136,14 +136,16 @@ def test_an_images_layers_environment_and_entry_point(either):
         layer(folder("data"), entry("data/gone"), entry("data/kept", b"old"), folder("opaque"),
               entry("opaque/old"), entry("etc/passwd", b"daemon:x:1:1::/:/bin/false\n")),
         layer(entry("data/.wh.gone"), entry("data/kept", b"new", 0o754), entry("opaque/.wh..wh..opq"),
-              entry("opaque/new"), link("data/soft", "/data/kept"), link("data/hard", "data/kept", tarfile.LNKTYPE),
+              entry("opaque/new"), link("data/soft", "/data/kept"),
+              link("data/hard", "data/kept", tarfile.LNKTYPE),
               folder("locked", 0o555), link("tmp", "/data"),
               entry("start", b'#!/bin/sh\necho started; exec "$@"\n', 0o755))],
         Env=["PATH=/bin", "A=image", "B=a=b", "HOME=/root"], Entrypoint=["/start"], Cmd=["echo", "default"],
         WorkingDir="/data", User="0").folder
 
     def output(*lines):
-        either.finish(either.submit("\n".join([f"container_image = {image}", "output = out", *lines, "queue\n"])))
+        either.finish(either.submit("\n".join([f"container_image = {image}", "output = out", *lines,
+                                               "queue\n"])))
         return either.read("out").split()
 
     assert output() == ["started", "default"]
@@ -202,7 +204,8 @@ def test_bad_images_are_refused_at_submit(sh, registry_of):
                         (f"{registry.address}/lab/tools@sha256:{'0' * 64}", "has no image"),
                         (f"{registry.address}/Lab/tools", "lower case"), (foreign, "no build for"),
                         (small_image(pool, architecture="s390x").folder, "no build for"),
-                        ("notes.tar", "not an image"), ("missing.tar", "no such file"), ("x.sif", "Apptainer")]:
+                        ("notes.tar", "not an image"), ("missing.tar", "no such file"),
+                        ("x.sif", "Apptainer")]:
         sh.refused(f"run --image {name} -- true", cause)
     assert sh.json("jobs") == [] and sh.json("history --all-users --limit 1") == before
 
@@ -232,7 +235,8 @@ def test_a_private_image_takes_its_users_credentials_and_stays_theirs(pool, regi
     saved = json.dumps({"auths": {f"https://{registry.address}/v1/": {"auth": auth}}}, indent=1)
     alice.write(".docker/config.json", ("\ufeff" + saved.replace("\n", "\r\n")).encode(), 0o600)
     assert edition_in(alice, name) == "private"
-    assert not [path for path in node.folder.rglob("*") if path.is_file() and auth.encode() in path.read_bytes()]
+    assert not [path for path in node.folder.rglob("*") if path.is_file()
+                and auth.encode() in path.read_bytes()]
 
     bob.refused(f"run --image {name} -- true", "private")
     registry.close()

@@ -30,10 +30,12 @@ def test_a_job_under_a_shared_folder_runs_in_place_as_its_owner(pool, shared):
     others, outside = make_folder(shared, BOB, 0o755), make_folder(pool.folder, ALICE)
     sh.write("unlisted", "found")
     for root in ("", f"container_image = {Image(pool.folder, [busybox_layer()]).folder}"):
-        said = submit(sh, f"{WHERE}; cat unlisted -; if touch {others}/a || touch {outside}/a; then exit 1; fi",
+        said = submit(sh,
+                      f"{WHERE}; cat unlisted -; if touch {others}/a || touch {outside}/a; then exit 1; fi",
                       "input = unlisted", pool["node2"].only_here, root)
         assert "runs in place" in said
-        assert (sh.read("where").split(), sh.read("out")) == ([str(ALICE), str(sh.folder), "node2"], "foundfound")
+        assert (sh.read("where").split(), sh.read("out")) == ([str(ALICE), str(sh.folder), "node2"],
+                                                              "foundfound")
     assert sh.grid("run -- cat unlisted").stdout == "found"
     assert sh.grid("run --transfer -- pwd").stdout == "/run/grid/job\n"
 
@@ -48,7 +50,8 @@ def test_a_job_under_a_shared_folder_runs_in_place_as_its_owner(pool, shared):
     assert "runs in place" in submit(sh, "true", "transfer_executable = false")
 
     sh.write("plain.sh", "#!/bin/sh\n")
-    for lines, cause in [("executable = plain.sh", "chmod +x"), ("executable = job.sh\ninput = absent", "absent")]:
+    for lines, cause in [("executable = plain.sh", "chmod +x"),
+                         ("executable = job.sh\ninput = absent", "absent")]:
         sh.write("bad.sub", lines + "\nqueue\n")
         sh.refused("submit bad.sub", cause)
 
@@ -76,7 +79,8 @@ def test_the_nodes_folder_stays_hidden_under_a_linked_shared_folder(new_pool):
 
 def test_a_job_that_refuses_transfer_elsewhere_runs_on_its_home_alone(pool):
     sh = pool.grow_to(2)["node2"].shell(ALICE)
-    assert "on this machine alone" in submit(sh, WHERE, "should_transfer_files = NO", 'rank = Machine == "node1"')
+    assert "on this machine alone" in submit(sh, WHERE, "should_transfer_files = NO",
+                                             'rank = Machine == "node1"')
     assert sh.read("where").split() == [str(ALICE), str(sh.folder), "node2"]
 
 

@@ -4,11 +4,11 @@ import fcntl
 import os
 import re
 import select
+import signal
 import struct
 import termios
 import unicodedata
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 

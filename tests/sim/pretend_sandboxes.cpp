@@ -103,7 +103,7 @@ std::vector<store::AttemptId> PretendSandboxes::running(store::JobId job) const 
     return attempts;
 }
 
-void PretendSandboxes::kill(const std::string& name) {
+void PretendSandboxes::kill(const std::string& name, std::optional<launcher::Dismissal> /*dismissal*/) {
     if (!jobs_.contains(name) || jobs_.at(name)->exit) return;
     jobs_.at(name)->killed = true;
     end(jobs_.at(name), world_.between(1ms, world_.one_of<Millis>({10ms, 5s})), {.signal = 9});

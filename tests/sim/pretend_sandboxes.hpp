@@ -35,7 +35,13 @@ public:
     bool can_freeze() override { return true; }
     void start(const node::Setup& setup, std::optional<Millis> run_until) override;
     void extend(const std::string& name, Millis run_until) override;
-    void kill(const std::string& name) override;
+    void kill(const std::string& name, std::optional<launcher::Dismissal> dismissal) override;
+    std::string why_unmovable() override { return "it is simulated"; }
+    void freeze(const std::string& /*name*/, bool /*frozen*/) override {}
+    void collect_checkpoint(const node::Setup& setup, store::ManifestWriter& result) override {
+        collect_logs(setup.launch.name, result);
+    }
+    std::set<std::string> open_files(const node::Setup& /*setup*/) override { return {}; }
     void forget(const std::string& name) override;
     bool can_surround() override { return true; }
     void prepare(node::Setup& setup) override;

@@ -4,6 +4,7 @@
 
 #include "base/edit_distance.hpp"
 #include "base/error.hpp"
+#include "job/checkpointing.hpp"
 #include "job/dialects/htcondor/lines.hpp"
 #include "job/dialects/htcondor/values.hpp"
 #include "job/paths.hpp"
@@ -109,6 +110,7 @@ constexpr Simple simple_commands[] = {
     {"max_job_retirement_time", "MaxJobRetirementTime", expression},
     {"want_graceful_removal", "WantGracefulRemoval", expression},
     {"checkpoint_exit_code", "SuccessCheckpointExitCode", integer},
+    {"checkpoint_interval", attribute::checkpoint_interval, duration},
     {"checkpoint_destination", "CheckpointDestination", text},
     {"transfer_checkpoint_files", "TransferCheckpoint", text},
     {"erase_output_and_error_on_restart", "EraseOutputAndErrorOnRestart", flag},
@@ -285,6 +287,13 @@ std::vector<Rule> rules_for(Macros& macros) {
     for (const Simple& simple : simple_commands) {
         if (macros.find(simple.command) == nullptr && macros.find(simple.attribute) == nullptr) continue;
         rules.emplace_back([&simple](Draft& job) { set_simple(job, simple); });
+    }
+    // With any other value it is a macro of the user's own, as it is in many files.
+    if (const Macro* wish = macros.find("checkpoint");
+        wish != nullptr && same_ignoring_case(trim(wish->text), "process")) {
+        rules.emplace_back([](Draft& job) {
+            if (job.find({"checkpoint"})) job.set_flag(attribute::moves_process, true);
+        });
     }
     rules.insert(rules.end(), {set_universe,
                                set_folder,

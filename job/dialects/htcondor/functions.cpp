@@ -12,7 +12,6 @@
 namespace grid::job::htcondor {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
 constexpr std::string_view path_options = "fpdnxbuwqa";
 // Of a format's width and of its precision, so that one number cannot fill the memory.
 constexpr std::size_t max_format_digits = 3;

@@ -8,10 +8,7 @@
 namespace grid::job::htcondor {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-
-bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
 std::size_t closing_quote(std::string_view text, std::size_t open) {
     for (auto at = text.find(text[open], open + 1); at != npos; at = text.find(text[open], at + 1)) {

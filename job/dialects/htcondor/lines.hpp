@@ -9,6 +9,9 @@
 
 namespace grid::job::htcondor {
 
+inline constexpr auto npos = std::string_view::npos;
+inline bool is_blank(char c) { return c == ' ' || c == '\t'; }
+
 // A line with its continuations joined on.
 struct Line {
     Place place;

@@ -13,8 +13,6 @@
 namespace grid::job::htcondor {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
-
 // A value must fit in one entry of the pool's log.
 constexpr std::size_t max_value_bytes = mib;
 // Far more than a file has; each costs some hundred bytes, however short its line.

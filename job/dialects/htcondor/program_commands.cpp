@@ -14,7 +14,6 @@
 namespace grid::job::htcondor {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
 constexpr std::int64_t largest_port = 65535;
 
 std::optional<Setting> find_universe(Draft& job) { return job.find({"universe", "JobUniverse"}); }

@@ -14,7 +14,6 @@
 namespace grid::job::htcondor {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
 // A million rows of 250 bytes. The whole text is held while its jobs are made.
 constexpr std::size_t max_item_bytes = 256 * mib;
 // More columns than a sweep has, and few enough to fill in for each of a million rows.

@@ -10,7 +10,6 @@
 namespace grid::job::htcondor {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
 // Programs that write items use this ASCII separator to keep commas and spaces inside fields.
 constexpr char unit_separator = '\x1f';
 // Enough to tell a column of numbers from one of words.
@@ -22,8 +21,6 @@ struct Gaps {
     std::size_t fields = 0;
     bool comma = false, tab = false, space = false, double_tab = false;
 };
-
-bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
 Gaps split_loosely(std::string_view row, std::vector<std::string>& fields) {
     Gaps gaps;

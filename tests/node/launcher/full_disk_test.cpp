@@ -9,7 +9,7 @@ namespace grid::launcher::test {
 namespace {
 
 constexpr const char* fill = "cat /dev/zero > big 2> /dev/null; ";
-constexpr const char* await_go = "echo up; until [ -e go ]; do sleep 0.01; done; ";
+constexpr const char* announce_and_await_go = "echo up; until [ -e go ]; do sleep 0.01; done; ";
 
 // In a mount namespace of its own.
 bool shrink_var_tmp() {
@@ -46,7 +46,7 @@ TEST_CASE("an exit says whether a full disk may have spoilt it", "[.small-disk]"
 TEST_CASE("a disk that was full for a while excuses a failure, and leaves a success alone", "[.small-disk]") {
     const int code = GENERATE(0, 1);
     Node node;
-    const Launch bystander = node.shell(fmt::format("{} exit {}", await_go, code));
+    const Launch bystander = node.shell(fmt::format("{} exit {}", announce_and_await_go, code));
     node.start_and_await_output(bystander);
     const std::string filler = node.folder + "/job-2";
     SECTION("by a job") { CHECK(node.run(node.shell(fill)).exit.disk_full); }
@@ -65,7 +65,7 @@ TEST_CASE("a disk that was full for a while excuses a failure, and leaves a succ
 
 TEST_CASE("the launcher keeps an exit that its journal has no room for", "[.small-disk]") {
     Node node;
-    const Launch launch = node.shell(std::string(await_go) + "exit 5");
+    const Launch launch = node.shell(std::string(announce_and_await_go) + "exit 5");
     node.start_and_await_output(launch);
     const pid_t launcher = node.client->launcher_pid();
     const Fd filler = open_file(node.outer + "/filler", O_WRONLY | O_CREAT);

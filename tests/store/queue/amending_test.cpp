@@ -16,8 +16,8 @@ namespace {
 
 const job::Attributes more_memory{{"RequestMemory", "4096"}};
 
-struct State : test::State {
-    explicit State(std::uint32_t format = 3) { apply(Found{"pool", {"first"}, format}); }
+struct AmendedState : test::State {
+    explicit AmendedState(std::uint32_t format = 3) { apply(Found{"pool", {"first"}, format}); }
 
     BatchId submit_as(const std::string& person, Proc count = 1, bool delivers = true) {
         Accept accept = prepare(std::to_string(index), count);
@@ -68,7 +68,7 @@ struct State : test::State {
 }  // namespace
 
 TEST_CASE("an attempt that runs again leaves its logs, its tally and its amendment, and no result") {
-    State state;
+    AmendedState state;
     const JobId job{state.submit_as("ada"), 0};
     const AttemptId first = state.start(job);
     const Outcome killed{
@@ -93,7 +93,7 @@ TEST_CASE("an attempt that runs again leaves its logs, its tally and its amendme
 
 TEST_CASE("before format 3, its fields change nothing") {
     const auto state_after = [](bool with_fields) {
-        State state(2);
+        AmendedState state(2);
         const BatchId id = state.submit_as(with_fields ? "ada" : "", 3);
         const Outcome over{.wall = 1s, .limit = Limit::disk, .last_words = "x", .success_code = 2};
         const AttemptId first = state.start({id, 0}), second = state.start({id, 1});
@@ -112,7 +112,7 @@ TEST_CASE("before format 3, its fields change nothing") {
 }
 
 TEST_CASE("the logs of a stopped attempt are kept, however late the pool hears of them") {
-    State state;
+    AmendedState state;
     const JobId job{state.submit_as("ada"), 0};
     const AttemptId lost = state.start(job);
     state.apply(Requeue{lost, "silent"});
@@ -128,7 +128,7 @@ TEST_CASE("the logs of a stopped attempt are kept, however late the pool hears o
 }
 
 TEST_CASE("edits reach the waiting jobs alone, and pile up as if each job had its own") {
-    State state;
+    AmendedState state;
     constexpr Proc count = 40;
     const BatchId id = state.submit_as("ada", count);
     std::vector<job::Attributes> expected(count);
@@ -151,7 +151,7 @@ TEST_CASE("edits reach the waiting jobs alone, and pile up as if each job had it
 }
 
 TEST_CASE("neighbours with equal amendments share a row") {
-    State state;
+    AmendedState state;
     const BatchId id = state.submit_as("ada", 1'000'000);
     for (const Proc proc : {5, 7, 6, 4}) state.change<Amend>({{id, proc}}, more_memory);
     CHECK(state.queue.amendments(id, 0, 1'000'000).size() == 1);
@@ -161,7 +161,7 @@ TEST_CASE("neighbours with equal amendments share a row") {
 }
 
 TEST_CASE("terms are edited for a whole batch, running jobs and all") {
-    State state;
+    AmendedState state;
     const BatchId id = state.submit_as("ada", 3);
     state.start({id, 0});
     const job::Attributes cap{{job::attribute::max_running, "2"}};
@@ -174,7 +174,7 @@ TEST_CASE("terms are edited for a whole batch, running jobs and all") {
 }
 
 TEST_CASE("another's batch or an unknown id refuses the whole change") {
-    State state;
+    AmendedState state;
     const BatchId own = state.submit(2), other = state.submit(1, "bob");
     state.finish(state.assign({own, 0}), 1);
     const std::size_t rows = state.rows();
@@ -186,7 +186,7 @@ TEST_CASE("another's batch or an unknown id refuses the whole change") {
 }
 
 TEST_CASE("a retry takes back failures and the pool's own holds, and nothing else") {
-    State state;
+    AmendedState state;
     const BatchId id = state.submit_as("ada", 8);
     const auto end = [&](Proc proc, int code, const char* note = "") {
         state.apply(Finish{
@@ -220,7 +220,7 @@ TEST_CASE("a retry takes back failures and the pool's own holds, and nothing els
 }
 
 TEST_CASE("a delivered batch with failures keeps its inputs for a week, free of charge") {
-    State state;
+    AmendedState state;
     const BatchId id = state.submit_as("ada");
     const PinId inputs = submission_pin(id);
     state.finish(state.start({id, 0}), 1);
@@ -257,7 +257,7 @@ TEST_CASE("a delivered batch with failures keeps its inputs for a week, free of 
 }
 
 TEST_CASE("a batch whose inputs were released in format 2 cannot be retried") {
-    State state(2);
+    AmendedState state(2);
     const BatchId id = state.submit_as("");
     state.finish(state.start({id, 0}), 1);
     state.deliver(id);
@@ -267,7 +267,7 @@ TEST_CASE("a batch whose inputs were released in format 2 cannot be retried") {
 }
 
 TEST_CASE("a fetch cannot give up the result of a retry that it has not seen") {
-    State state;
+    AmendedState state;
     const BatchId id = state.submit_as("ada", 1, false);
     state.apply(Finish{state.start({id, 0}), {{.exit_code = 1, .bytes = 7}}});
     state.apply(Collect{{"ada"}, id});
@@ -282,7 +282,7 @@ TEST_CASE("a fetch cannot give up the result of a retry that it has not seen") {
 }
 
 TEST_CASE("a note on a delivery stays with the attempt that was delivered") {
-    State state;
+    AmendedState state;
     const BatchId id = state.submit_as("ada");
     const AttemptId first = state.start({id, 0});
     state.finish(first, 1);
@@ -296,7 +296,7 @@ TEST_CASE("a note on a delivery stays with the attempt that was delivered") {
 }
 
 TEST_CASE("a large retry goes in steps, and takes no job twice") {
-    State state;
+    AmendedState state;
     constexpr Proc count = 5000;
     const BatchId id = state.submit_as("ada", count);
     for (Proc proc = 0; proc < count; ++proc)
@@ -321,7 +321,7 @@ TEST_CASE("a large retry goes in steps, and takes no job twice") {
 }
 
 TEST_CASE("the coordinator's own release spares a user's hold") {
-    State state;
+    AmendedState state;
     const BatchId id = state.submit_as("ada", 3);
     const AttemptId running = state.start({id, 0});
     state.act(Verb::hold, {{id, 2}});
@@ -334,7 +334,7 @@ TEST_CASE("the coordinator's own release spares a user's hold") {
 }
 
 TEST_CASE("removing all does not span named people unless it is told to") {
-    State state;
+    AmendedState state;
     for (const char* person : {"ada", "ada", "bob", "cy", "/home/lab/a"}) state.submit_as(person);
     state.submit(1, "other");
     const auto all = [&](Verb verb, const char* person = "", bool everyone = false) {
@@ -352,7 +352,7 @@ TEST_CASE("removing all does not span named people unless it is told to") {
 }
 
 TEST_CASE("use is charged by the hour and the person, and expires with the history") {
-    State state;
+    AmendedState state;
     const BatchId ada = state.submit_as("ada", 3), bob = state.submit_as("bob", 2);
     const AttemptId measured = state.start({ada, 0}, {2, 1000, 0, 1}), lost = state.start({ada, 1}, {1});
     const AttemptId late = state.start({bob, 0}, {1}), unstarted = state.assign({ada, 2});
