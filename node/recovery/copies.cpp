@@ -2,6 +2,7 @@
 
 #include "node/coordinator/requests.hpp"
 #include "store/pool/counter.hpp"
+#include "store/queue/checkpoints.hpp"
 
 namespace grid::node {
 namespace {
@@ -77,7 +78,9 @@ Copy Copies::own() const {
     for (const LocalKey kind : {LocalKey::submission, LocalKey::hold}) {
         context_.database.scan(store::key(kind), store::key(kind, copy.last_batch + 1),
                                [&](std::string_view key, std::string_view) {
-                                   copy.last_batch = store::key_number(key, 0);
+                                   const store::PinId pin{{store::key_number(key, 0)}};
+                                   copy.last_batch =
+                                       std::max(copy.last_batch, store::job_of_checkpoint(pin).batch);
                                    return true;
                                });
     }

@@ -30,6 +30,7 @@ SETTINGS = {"lease": "45s", "admins": "carol,dave"}
 SETTINGS_OF_FORMAT_3 = {"max_gpus": "1", "weight.lab/ada": "2.5", "half_life": "3d", "notify": "true"}
 SETTINGS_OF_FORMAT_4 = {"shared_folders": "/srv", "insecure_registries": "hub:5000", "gpu_idle": "3m"}
 DRAINED = "cedar"
+AT_EVICTION = "when_to_transfer_output = ON_EXIT_OR_EVICT"
 # Too long to ride in the log, so it makes blobs.
 DATA = random.Random(1).randbytes(3000).hex()
 API_REQUEST = {"key": "stored", "command": ["/bin/cat", "data", "data"], "files": {"data": DATA.encode()}}
@@ -87,6 +88,14 @@ def fill(pool):
         for key, value in SETTINGS_OF_FORMAT_4.items():
             admin.grid(f"config set {key} {value}")
         admin.grid(f"image import {Image(pool.folder, [layer(entry('data', DATA.encode()))]).folder} moss")
+        saved = desk.submit_script("[ ! -e state ] || exec cat state; cp data state; echo saved; sleep 600",
+                                   "transfer_input_files = data", "output = saved.out", AT_EVICTION)
+        batches["saved"] = saved
+        eventually(lambda: desk.grid(f"logs {saved}", status=None).stdout == "saved\n", "the job's output")
+        desk.grid(f"hold {saved}")
+        eventually(lambda: "CheckpointBytes" in desk.job(saved), "its checkpoint")
+        admin.grid("invite --limited --uses 7")
+        admin.grid("config set --nodes true Floor 2")
     # A start moves the database's write-ahead log into a table file, so the archive has both.
     for node in pool.nodes:
         node.admin.grid("down")

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -44,9 +45,11 @@ def test_a_room_enrols_at_once_and_finds_the_pool_after_every_address_has_change
     rack = pool.grow_to(3).nodes[0]
     token = pool.invite("--limited --attr AALL_TIER=teaching --set zone=lab2 --set desktop=true")
     desks = [pool.new_node(f"desk{number}") for number in range(18)]
+    began = time.monotonic()
     with ThreadPoolExecutor(len(desks)) as room:
         list(room.map(lambda desk: start_from_file(pool, desk, token), desks))
     eventually(lambda: all_are(pool, ("ready", "owner")), "all to be there")
+    print(f"enrolled in {time.monotonic() - began:.1f} s")
     assert {(row["attributes"]["AALL_TIER"], row["zone"], row["role"], row["desktop"])
             for name, row in pool.status().items()
             if "desk" in name} == {("teaching", "lab2", "member", True)}
@@ -56,11 +59,13 @@ def test_a_room_enrols_at_once_and_finds_the_pool_after_every_address_has_change
         node.lose_power()
     for node in pool.nodes:
         node.machine.renumber("10.76.19")
+    began = time.monotonic()
     with ThreadPoolExecutor(len(switched_off)) as room:
         list(room.map(lambda node: node.restart(), switched_off))
     eventually(lambda: all_are(pool, ("ready", "owner"))
                and all(row["address"].startswith("10.76.19.") for row in pool.status().values()),
                "all to find each other")
+    print(f"found each other in {time.monotonic() - began:.1f} s")
     sh = desks[0].shell()
     sh.finish(sh.submit_script("true", rack.only_here))
 

@@ -80,8 +80,12 @@ def check_what_format_3_brought(desk, batches):
     assert [ad["RequestMemory"] for ad in check_results(desk, "edited", batches["edited"])] == [321, 321]
 
 
-def check_the_stored_image(desk):
-    """It holds only data, so the job brings its program."""
+def check_what_format_4_brought(pool, desk, batches):
+    desk.grid(f"release {batches['saved']}")
+    desk.finish(batches["saved"])
+    assert desk.read("saved.out") == "saved\n" + DATA
+    assert {pool.status()[name]["attributes"]["Floor"] for name in stored_pool.NODES} == {2}
+    # The image holds only data, so the job brings its program.
     desk.write("busybox", Path("/bin/busybox").read_bytes(), 0o755)
     assert desk.grid("run --image moss -- ./busybox cat /data").stdout == DATA
 
@@ -106,7 +110,7 @@ def test_a_stored_pool_opens_whole(pool, archive, newest):
                 then.pop(name, None)
             assert now.items() >= then.items()
     assert {ad["ClusterId"] for ad in admin.json("history --all-users")} == {
-        batch for kind, batch in batches.items() if kind not in ("held", "waiting", "edited")}
+        batch for kind, batch in batches.items() if kind not in ("held", "waiting", "edited", "saved")}
 
     assert admin.grid(f"logs {batches['finished']}.1").stdout == DATA
     assert admin.grid(f"logs --stderr {batches['failed']}.0").stdout == "broken\n"
@@ -118,7 +122,7 @@ def test_a_stored_pool_opens_whole(pool, archive, newest):
     check_results(desk, "undelivered", batches["undelivered"])
     check_that_the_queue_goes_on(pool, desk, batches)
     if stored["format"] >= 4:
-        check_the_stored_image(desk)
+        check_what_format_4_brought(pool, desk, batches)
     if stored["format"] >= 3:
         check_what_format_3_brought(desk, batches)
     else:

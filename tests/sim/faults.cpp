@@ -22,7 +22,7 @@ Faults::Faults(Pool& pool) : pool_(pool), world_(pool.world) {
 void Faults::strike() {
     Machine* const coordinator = pool_.coordinator();
     Machine& victim = coordinator != nullptr && world_.chance(30) ? *coordinator : pool_.any();
-    switch (world_.below(28)) {
+    switch (world_.below(32)) {
         case 0: return black_out();
         case 1: return switch_off_room(victim.hardware().zone);
         case 2:
@@ -45,6 +45,10 @@ void Faults::strike() {
         case 19:
         case 20:
         case 21: return ambush_delivery(victim);
+        case 22:
+        case 23:
+        case 24:
+        case 25: return bring_owner(victim);
         default: return bring_down(victim);
     }
 }
@@ -144,6 +148,19 @@ void Faults::fill_disk(Machine& machine) {
         machine.set_disk(node::DiskState::sound);
         machine.start();
     });
+}
+
+// Who may stay for long enough to evict its jobs.
+void Faults::bring_owner(Machine& machine) {
+    world_.fault(machine.name(), "MEETS ITS OWNER");
+    const Millis stay = outage();
+    machine.set_presence({.reason = "in use", .frozen = true});
+    if (world_.chance(70)) {
+        world_.after(world_.between(0ms, stay - 1ms), [&machine, urgent = world_.chance(30)] {
+            machine.set_presence({"in use", true, "its owner stays", urgent});
+        });
+    }
+    world_.after(stay, [&machine] { machine.set_presence({}); });
 }
 
 void Faults::jump_clock(Machine& machine) {

@@ -26,6 +26,7 @@ private:
     void break_disk(Machine& machine);
     void fill_disk(Machine& machine);
     void jump_clock(Machine& machine);
+    void bring_owner(Machine& machine);
 
     Pool& pool_;
     World& world_;

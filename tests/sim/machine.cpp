@@ -74,6 +74,12 @@ void Machine::start() {
                    .seal_key = hash_of(encode(key_))});
     if (saved) node_->join(*saved);
     post(0ms, [this] { tick(); });
+    if (presence_) set_presence(*presence_);
+}
+
+void Machine::set_presence(const node::Presence& presence) {
+    presence_ = presence;
+    post(0ms, [this] { node_->set_presence(*presence_); });
 }
 
 void Machine::crash() {

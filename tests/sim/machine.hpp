@@ -50,6 +50,7 @@ public:
     void skip_wall_clock(Millis jump) { wall_offset_ += jump; }
     // A node whose disk has stalled is restarted once there is room.
     void set_disk(node::DiskState state);
+    void set_presence(const node::Presence& presence);
     // It cannot be started any more.
     void scrap() { scrapped_ = true; }
     bool scrapped() const { return scrapped_; }
@@ -122,6 +123,7 @@ private:
     node::DiskState disk_ = node::DiskState::sound;
     Millis suspended_until_{};
     bool scrapped_ = false;
+    std::optional<node::Presence> presence_;
 
     // The node's folder.
     gossip::PublicKey key_{};

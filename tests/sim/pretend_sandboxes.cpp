@@ -31,7 +31,27 @@ void PretendSandboxes::prepare(node::Setup& setup) {
             file.blob ? blobs_.read(*setup.blobs.at(file.blob->id()), 0, SIZE_MAX) : std::string(file.data);
         world_.require(data == content_of(file.path, file.size()), "{} has a damaged {}", name, file.path);
     }
+    check_checkpoint(setup);
     folders_.insert(name);
+}
+
+// It holds what an earlier attempt of the same job had printed.
+void PretendSandboxes::check_checkpoint(const node::Setup& setup) {
+    const store::File* file = setup.checkpoint.find(store::result_stdout);
+    if (file == nullptr) return;
+    const std::string data =
+        file->blob ? blobs_.read(*setup.blobs.at(file->blob->id()), 0, SIZE_MAX) : std::string(file->data);
+    const store::AttemptId own = *node::attempt_named(setup.launch.name);
+    const store::AttemptId saver{own.job,
+                                 static_cast<std::uint32_t>(std::stoul(data.substr(data.find('#') + 1)))};
+    world_.require(saver.number < own.number && data == Program::from(setup.launch.argv).printed(saver),
+                   "{} has a wrong checkpoint", setup.launch.name);
+    world_.fault(machine_, "RESUMES", setup.launch.name);
+}
+
+void PretendSandboxes::freeze(const std::string& name, bool frozen) {
+    if (name.empty()) owner_present_ = frozen;
+    if (frozen && jobs_.contains(name) && !jobs_.at(name)->exit) tell_node_(launcher::Frozen{name});
 }
 
 void PretendSandboxes::start(const node::Setup& setup, std::optional<Millis> run_until) {
@@ -112,7 +132,7 @@ void PretendSandboxes::kill(const std::string& name, std::optional<launcher::Dis
 void PretendSandboxes::end(const std::shared_ptr<Job>& job, Millis delay, const launcher::Exit& exit) {
     world_.after(delay, [this, job, exit] {
         if (job->exit) return;
-        if (world_.now() < suspended_until_ || (frozen(*job) && exit.wall_time > 0ms))
+        if (world_.now() < suspended_until_ || ((frozen(*job) || owner_present_) && exit.wall_time > 0ms))
             return end(job, world_.between(1ms, 2s), exit);
         job->exit = exit;
         job->exit->killed = job->killed;

@@ -37,7 +37,7 @@ public:
     void extend(const std::string& name, Millis run_until) override;
     void kill(const std::string& name, std::optional<launcher::Dismissal> dismissal) override;
     std::string why_unmovable() override { return "it is simulated"; }
-    void freeze(const std::string& /*name*/, bool /*frozen*/) override {}
+    void freeze(const std::string& name, bool frozen) override;
     void collect_checkpoint(const node::Setup& setup, store::ManifestWriter& result) override {
         collect_logs(setup.launch.name, result);
     }
@@ -74,6 +74,7 @@ private:
     };
 
     bool frozen(const Job& job) const { return job.run_until && clock_() >= *job.run_until; }
+    void check_checkpoint(const node::Setup& setup);
     void check_room(const std::string& name) const;
     void end(const std::shared_ptr<Job>& job, Millis delay, const launcher::Exit& exit);
 
@@ -87,6 +88,7 @@ private:
     std::map<std::string, std::shared_ptr<Job>> jobs_;
     std::set<std::string> folders_;
     Millis suspended_until_{};
+    bool owner_present_ = false;
 };
 
 }  // namespace grid::sim

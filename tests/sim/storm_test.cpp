@@ -51,7 +51,7 @@ TEST_CASE("pools weather storms") {
     if (std::getenv("GRID_SIM_SEED") != nullptr || std::getenv("GRID_SIM_COUNT") != nullptr) return;
     // These wait for a moment when they are fair, which must not be so rare that they are never tried.
     for (const char* kind : {"IS WIPED", "LOSES FLUSHED WRITES", "HAS A DAMAGED DATABASE",
-                             "HAS CORRUPT BLOBS", "CHANGES ADDRESS", "THAWS", "RETRIES A JOB"}) {
+                             "HAS CORRUPT BLOBS", "CHANGES ADDRESS", "THAWS", "RETRIES A JOB", "RESUMES"}) {
         CAPTURE(kind);
         CHECK(faults[kind] >= 10);
     }

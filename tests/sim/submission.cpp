@@ -1,5 +1,6 @@
 #include "tests/sim/submission.hpp"
 
+#include "job/checkpointing.hpp"
 #include "job/program.hpp"
 #include "job/terms.hpp"
 #include "tests/sim/memory_folders.hpp"
@@ -62,6 +63,9 @@ Submission random_submission(World& world) {
 
     if (world.chance(25)) wish.attributes["JobMaxRetries"] = world.one_of({"1", "2"});
     if (world.chance(15)) wish.attributes[job::attribute::max_running] = world.one_of({"1", "3"});
+
+    if (world.chance(25)) wish.attributes["WhenToTransferOutput"] = classad::quote("ON_EXIT_OR_EVICT");
+    if (world.chance(15)) wish.attributes[job::attribute::checkpoint_interval] = "2";
 
     // Costly traits are rare, so that a seed stays quick.
     switch (world.below(60)) {
