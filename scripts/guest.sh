@@ -24,8 +24,18 @@ prepare_guest() {
     mv $guest/root/boot/vmlinuz-* $guest/kernel
 }
 
+boot_guest() {
+    timeout 15m qemu-system-x86_64 -accel tcg -m 1024 -nodefaults -display none -nic none -no-reboot \
+        -kernel $guest/kernel \
+        -append 'root=/dev/nvme0n1 rw rootwait console=ttyS0 panic=-1 init=/lib/systemd/systemd systemd.unit=check.service' \
+        -drive file=$guest/disk.img,format=raw,if=none,id=disk,cache=unsafe -device nvme,drive=disk,serial=disk \
+        -serial file:$guest/console.log -chardev file,id=check,path=$guest/check.log,append=on -serial chardev:check \
+        -monitor stdio >/dev/null \
+        < <(tail --pid=$$ -n 0 -f $guest/check.log | sed -un 's/^press a key.*/sendkey a/p')
+}
+
 # Boots it with these files in /usr/local/bin, runs the first, and fails unless that prints "NAME: passed".
-# Whenever it prints "press a key", one is pressed.
+# Whenever it prints "press a key", one is pressed. If it prints "boot again", it gets a second boot.
 run_in_guest() {
     local name folder=$guest/root/usr/local/bin
     name=$(basename "$0")
@@ -35,7 +45,7 @@ run_in_guest() {
 [Unit]
 Requires=multi-user.target
 After=multi-user.target
-SuccessAction=poweroff-immediate
+SuccessAction=poweroff
 FailureAction=poweroff-immediate
 [Service]
 Type=oneshot
@@ -45,12 +55,8 @@ UNIT
     trap 'rm -f $guest/disk.img' EXIT
     mke2fs -q -t ext4 -d $guest/root $guest/disk.img 3G >/dev/null
     : >$guest/check.log
-    timeout 30m qemu-system-x86_64 -accel tcg -m 1024 -nodefaults -display none -nic none -no-reboot \
-        -kernel $guest/kernel \
-        -append 'root=/dev/nvme0n1 rw rootwait console=ttyS0 panic=-1 init=/lib/systemd/systemd systemd.unit=check.service' \
-        -drive file=$guest/disk.img,format=raw,if=none,id=disk,cache=unsafe -device nvme,drive=disk,serial=disk \
-        -serial file:$guest/console.log -serial file:$guest/check.log -monitor stdio >/dev/null \
-        < <(tail --pid=$$ -f $guest/check.log | sed -un 's/^press a key.*/sendkey a/p')
+    boot_guest
+    ! grep -q "^boot again" $guest/check.log || boot_guest
     cat $guest/check.log
     grep -q "^$name: passed" $guest/check.log || fail "$name: failed; the guest's console is in $guest/console.log"
 }
