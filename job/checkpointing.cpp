@@ -47,7 +47,7 @@ Checkpointing checkpointing_of(const classad::Ad& ad) {
     wishes.at_eviction = same_ignoring_case(text_in(ad, "WhenToTransferOutput"), "ON_EXIT_OR_EVICT");
     for (const std::string& path : split_list(text_in(ad, "TransferCheckpoint"))) {
         if (!wishes.files) wishes.files.emplace();
-        if (stays_inside(path)) wishes.files->push_back(normal_path(path));
+        stays_inside(path) ? wishes.files->push_back(normal_path(path)) : void(wishes.outside = path);
     }
 
     wishes.process = classad::evaluate_attribute(attribute::moves_process, ad).is_true();

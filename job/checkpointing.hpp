@@ -17,8 +17,8 @@ inline constexpr const char* evictions = "NumVacates";
 inline constexpr const char* prefers_always_on = "GridPrefersAlwaysOn";
 }  // namespace attribute
 
-inline constexpr Millis short_grace =
-    5s;  // enough to save a little state, and short for someone waiting on `rm`
+// Enough to save a little state, and short for someone waiting on `rm`.
+inline constexpr Millis short_grace = 5s;
 inline constexpr Millis longest_grace = 10min;
 
 struct Checkpointing {
@@ -27,6 +27,7 @@ struct Checkpointing {
     bool at_eviction = false;
     bool process = false;                           // its memory too, through CRIU
     std::optional<std::vector<std::string>> files;  // or else all that are new or changed
+    std::string outside;                            // one that was named, but is not in its folder
     int eviction_signal = SIGTERM, hold_signal = SIGTERM, removal_signal = SIGTERM;
     Millis grace = short_grace;  // at an eviction or a hold
 
@@ -34,6 +35,7 @@ struct Checkpointing {
     bool is_carried(bool carry_files) const {
         return at_eviction || (!exit_code && (interval || carry_files));
     }
+    bool may_save(bool carry_files) const { return is_carried(carry_files) || exit_code || process; }
 };
 
 // What makes no sense counts as not said.

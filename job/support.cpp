@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "job/checkpointing.hpp"
 #include "job/fencing.hpp"
+#include "job/paths.hpp"
 #include "job/places.hpp"
 #include "job/terms.hpp"
 
@@ -114,6 +115,31 @@ void check_terms(BatchReader& jobs) {
     terms_of(jobs.ad(0, 0));
 }
 
+// A slip here would go unnoticed until the work is lost. HTCondor accepts those in its own commands.
+std::vector<std::string> check_checkpointing(BatchReader& jobs) {
+    const classad::Ad first = jobs.ad(0, 0);
+    const Checkpointing wishes = checkpointing_of(first);
+    if (const classad::Expr* given = first.find(attribute::checkpoint_interval);
+        given != nullptr && !wishes.interval &&
+        classad::evaluate_attribute(attribute::checkpoint_interval, first).number() != 0) {
+        throw Error{fmt::format("checkpoint_interval is {}, which is no length of time",
+                                printable(given->submit_text())),
+                    "write it as 10m, or in seconds"};
+    }
+    std::vector<std::string> warnings;
+    if (first.find("SuccessCheckpointExitCode") != nullptr && wishes.exit_code.value_or(0) == 0) {
+        warnings.emplace_back(
+            wishes.exit_code ? "with checkpoint_exit_code = 0, a job that succeeds starts again, without end"
+                             : "no job can exit with that checkpoint_exit_code; choose one from 1 to 255");
+    }
+    if (!wishes.outside.empty()) {
+        warnings.push_back(fmt::format(
+            "transfer_checkpoint_files names {}, which is outside the job's folder and will not be saved",
+            printable(wishes.outside)));
+    }
+    return warnings;
+}
+
 std::string names_of_used(std::span<const Feature> features, BatchReader& jobs) {
     std::vector<std::string> names;
     for (const Feature& feature : features) {
@@ -137,7 +163,7 @@ std::vector<std::string> check_support(const Batch& batch, std::uint32_t pool_fo
     }
     check_fencing(jobs);
     check_terms(jobs);
-    std::vector<std::string> warnings;
+    std::vector<std::string> warnings = check_checkpointing(jobs);
     if (const std::string ignored = names_of_used(without_effect, jobs); !ignored.empty())
         warnings.push_back("grid does not act on " + ignored);
     if (const std::string early = pool_format < 3 ? names_of_used(from_format_3, jobs) : ""; !early.empty()) {

@@ -152,13 +152,28 @@ void Dispatcher::renew(NodeId from, const Report& report) {
 }
 
 void Dispatcher::call_off(NodeId node, AttemptId id, bool finished) {
-    unsent_[node].over.push_back(id);
     const auto attempt = finished ? std::nullopt : queue_.attempt(id);
-    if (!attempt || !attempt->outcomes.empty()) return;
-    unsent_[node].stopped.push_back(id);
+    const bool stopped = attempt && attempt->outcomes.empty();
+    if (stopped && may_yet_save(id)) {
+        const Active was{.number = id.number, .placement = attempt->placements.front()};
+        return context_.calls.tell(
+            node, Orders{.over{id}, .stopped{id}, .interrupted{id}, .reminder = assignment_of(id.job, was)});
+    }
+    unsent_[node].over.push_back(id);
+    if (stopped) unsent_[node].stopped.push_back(id);
+    if (stopped && goes_on(id)) unsent_[node].interrupted.push_back(id);
+}
+
+bool Dispatcher::goes_on(AttemptId id) const {
     const store::Job job = queue_.job(id.job);
-    if (job.state != store::JobState::removed && job.attempt->number == id.number)
-        unsent_[node].interrupted.push_back(id);
+    return job.state != store::JobState::removed && job.attempt->number == id.number;
+}
+
+bool Dispatcher::may_yet_save(AttemptId id) {
+    const store::Roster& roster = context_.view.roster();
+    return roster.format >= 4 && goes_on(id) &&
+           job::checkpointing_of(batches_.get(id.job.batch).ad(id.job.batch, id.job.proc))
+               .may_save(roster.settings.carry_files);
 }
 
 // A rival epoch may have ordered an attempt of a job that has failed here. So may a later coordinator, after

@@ -86,6 +86,8 @@ private:
     void confirm(NodeId node, Confirmation confirmation);
     void resend(NodeId node, store::JobId job);
     void call_off(NodeId node, store::AttemptId id, bool finished);
+    bool goes_on(store::AttemptId id) const;
+    bool may_yet_save(store::AttemptId id);
     void call_off_stray(NodeId node, store::AttemptId id);
     void excuse_silence(Millis stall);
     void expire_leases(NodeId node, Worker& worker);

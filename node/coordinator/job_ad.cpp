@@ -89,6 +89,9 @@ void add_attempt(job::PlainAd& ad, const JobFacts& facts) {
     if (facts.gauge != nullptr) {
         add_use(ad, *facts.gauge);
         ad["CumulativeSuspensionTime"] = number(facts.gauge->frozen_for / 1s);
+        // Limits on time are commonly written with it.
+        if (attempt.phase == Phase::started)
+            ad["EnteredCurrentStatus"] = date(attempt.started_at + facts.gauge->frozen_for);
         if (facts.gauge->frozen && attempt.phase == Phase::started)
             ad["JobStatus"] = number(static_cast<int>(Status::frozen));
     }

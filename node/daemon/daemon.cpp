@@ -460,7 +460,8 @@ void run_daemon(const DaemonOptions& options) {
     setrlimit(RLIMIT_NOFILE, &files);
 
     auto token = options.token ? std::optional(gossip::parse_token(*options.token)) : std::nullopt;
-    const auto aside = options.token_file ? set_clone_aside(options.folder) : std::nullopt;
+    const auto aside =
+        options.token_file ? set_clone_aside(options.folder, *options.token_file) : std::nullopt;
     Premises premises(options);
     if (aside)
         premises.log.write(

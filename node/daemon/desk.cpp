@@ -24,7 +24,8 @@ void Desk::start(Node& node) {
 }
 
 Desk::Kind Desk::find_kind() const {
-    if (const auto told = settings_.desktop()) return {*told, *told, "its setting says so"};
+    if (const auto told = settings_.desktop())
+        return {*told, *told, *told ? "it was set to be one" : "it has desktop=false"};
     const bool founded = !node_->view().roster().members.at(node_->id()).invitation;
     const bool has_seat = has_seat_and_keyboard();
     if (has_seat && geteuid() == 0 && !founded) return {true, true, "it has a graphical seat and a keyboard"};

@@ -28,15 +28,27 @@ std::vector<std::string> noted_hardware(const std::string& folder) {
     return split_list(read_file(hardware_file(folder), max_file_bytes), "\n");
 }
 
+gossip::Token token_in(const std::string& path) {
+    try {
+        return gossip::parse_token(read_file(path, max_file_bytes));
+    } catch (const Error& error) {
+        throw Error{fmt::format("{}: {}", path, error.message), error.cure};
+    }
+}
+
 }  // namespace
 
-std::optional<std::string> set_clone_aside(const std::string& folder) {
+std::optional<std::string> set_clone_aside(const std::string& folder, const std::string& token_file) {
     const std::vector<std::string> then = noted_hardware(folder), now = gossip::hardware_addresses();
     if (then.empty() || now.empty() || std::ranges::find_first_of(then, now) != then.end())
         return std::nullopt;
+    // With no way to join anew, it is more likely the same machine with other cards.
+    if (std::error_code unreadable; !fs::exists(token_file, unreadable)) return std::nullopt;
+    token_in(token_file);
     const FolderLock lock(folder);
     const std::string settings_path = folder + '/' + api::settings_file;
     Settings settings = load_settings(settings_path);
+    save_settings(folder + "/state/" + api::settings_file, settings);
     settings.name = settings.listen = "";
     save_settings(settings_path, settings);
     // It is kept, since this may be the same disk in a new machine.
@@ -62,11 +74,7 @@ std::optional<gossip::Token> token_if_needed(const std::string& folder, const st
         chmod(path.c_str(), status.st_mode & (S_IRWXU | S_IRWXG));  // or any job could read it
     if (const auto memory = load_pool_memory(folder + "/state"); memory && !memory->roster.pool.empty())
         return std::nullopt;
-    try {
-        return gossip::parse_token(read_file(path, max_file_bytes));
-    } catch (const Error& error) {
-        throw Error{fmt::format("{}: {}", path, error.message), error.cure};
-    }
+    return token_in(path);
 }
 
 std::string spare_name() {

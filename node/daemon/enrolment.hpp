@@ -10,7 +10,7 @@
 namespace grid::node {
 
 // Moves the folder's state out of the way if it was made on another machine, and returns where to.
-std::optional<std::string> set_clone_aside(const std::string& folder);
+std::optional<std::string> set_clone_aside(const std::string& folder, const std::string& token_file);
 // Records this machine's network cards, by which a clone is known. A failure costs only that.
 void note_hardware(const std::string& folder);
 

@@ -42,7 +42,7 @@ Presence OwnerPolicy::presence(Millis now) const {
         presence.urgent = true;
     } else if (paused && paused_until_ - paused_at_ >= rules_.evict_after) {
         presence.eviction = "its owner has paused it";
-    } else if (active && now - active_since_ >= rules_.evict_after) {
+    } else if (active && (doubt_.empty() ? seen_at_ : now) - active_since_ >= rules_.evict_after) {
         presence.eviction = "it has been in use for " + format_duration(rules_.evict_after);
     }
     return presence;

@@ -150,13 +150,22 @@ private:
         });
         report(Started{launch_.name});
         next_usage_ = steady_now() + usage_period;
-        while (!status_) turn();
+        while (is_alive()) turn();
         end_all_processes();
         for (Output* output : {&out_, &err_}) {
             for (int copies = 0; copies < copies_to_drain && output->copy();) ++copies;
         }
         if (WIFSIGNALED(*status_)) return {.signal = WTERMSIG(*status_)};
         return {.code = WEXITSTATUS(*status_)};
+    }
+
+    // The signal ends a wrapper script at once, while the program behind it may still be saving its work.
+    bool is_alive() {
+        if (!status_) return true;
+        if (!has_grace_ || kill(-main_, 0) != 0) return false;
+        if (steady_now() < *kill_at_) return true;
+        status_ = W_EXITCODE(0, SIGKILL);
+        return false;
     }
 
     pid_t restore() {
@@ -197,7 +206,7 @@ private:
         if (watched[3].revents != 0) _exit(1);  // the launcher died before PDEATHSIG was set
         if (watched[2].revents != 0) on_signals();
         if (fence_) enforce_fence();  // before the disk can hold it up
-        if (!status_) enforce_limits(watched[5].revents != 0);
+        if (!status_ || has_grace_) enforce_limits(watched[5].revents != 0);
         if (kill_at_ && steady_now() >= *kill_at_) kill(-1, SIGKILL);
         if (watched[0].revents != 0) out_.copy();
         if (watched[1].revents != 0) err_.copy();
@@ -208,7 +217,10 @@ private:
     void enforce_limits(bool alarmed) {
         warden_->check(alarmed, is_frozen(), output_bytes());
         if (warden_->must_kill()) kill_at_ = steady_now();
-        if (warden_->is_out_of_time() && !kill_at_) pass_on(SIGTERM);
+        if (warden_->is_out_of_time() && !kill_at_) {
+            has_grace_ = true;
+            pass_on(SIGTERM);
+        }
         if (steady_now() < next_usage_) return;
         next_usage_ = steady_now() + usage_period;
         // A launcher that stands still must not make this wait.
@@ -246,7 +258,7 @@ private:
     }
 
     void on(Dismissal word) {
-        told_to_end_ = true;
+        told_to_end_ = has_grace_ = true;
         if (word.save && !kill_at_ && !status_ && !(fence_ && fence_->has_run_out())) save();
         if (fence_) {
             fence_->pause(false);
@@ -284,7 +296,8 @@ private:
 
     void reap() {
         int status = 0;
-        for (pid_t child = 0; !status_ && (child = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        for (pid_t child = 0;
+             (!status_ || has_grace_) && (child = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
             if (child == main_) status_ = status;
         }
     }
@@ -315,7 +328,7 @@ private:
     pid_t main_ = 0;
     std::optional<int> status_;
     std::optional<Millis> kill_at_;
-    bool told_to_end_ = false, saved_ = false;
+    bool told_to_end_ = false, has_grace_ = false, saved_ = false;
     std::string unmoved_;
     std::optional<Mover> mover_;
     Millis next_usage_{};

@@ -37,7 +37,8 @@ void Worker::drop(AttemptId id, bool logs_wanted, bool job_goes_on) {
     task->over = true;
     if (!task->ending && !(task->eviction && job_goes_on))
         task->parting = job_goes_on ? Parting::hold : Parting::removal;
-    task->saving.wanted = job_goes_on && !task->ending && task->has_processes() && task->setup;
+    task->saving.wanted = job_goes_on && !task->ending && task->setup &&
+                          (task->has_processes() || (task->adopted && task->stage == Stage::fetching));
     task->logs_wanted = logs_wanted && context_.view.roster().format >= first_format_with_kept_logs;
     stop(task);
 }

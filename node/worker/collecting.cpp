@@ -9,9 +9,11 @@
 #include <csignal>
 #include <filesystem>
 
+#include "base/codec.hpp"
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "node/worker/job_folder.hpp"
+#include "node/worker/likeness.hpp"
 
 namespace grid::node {
 namespace {
@@ -68,8 +70,8 @@ void add_logs(store::ManifestWriter& result, const launcher::AttemptPaths& paths
 
 // The kernel grants a lease for reading only on a file that nobody has open for writing.
 bool is_being_written(const Fd& file) {
-    fcntl(file.get(), F_SETSIG,
-          SIGURG);  // which is ignored; the default for a broken lease would end the node
+    // This one is ignored. The default for a broken lease would end the node.
+    fcntl(file.get(), F_SETSIG, SIGURG);
     const bool refused = fcntl(file.get(), F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
     fcntl(file.get(), F_SETLEASE, F_UNLCK);
     return refused;
@@ -93,7 +95,9 @@ public:
     Collector(const Setup& setup, const job::Outputs& outputs, const std::string& folder, Take take)
         : setup_(setup), outputs_(outputs), root_(fs::canonical(folder)), take_(std::move(take)) {}
 
-    Findings collect() {
+    // With `links`, those are kept as they are.
+    Findings collect(std::map<std::string, std::string>* links = nullptr) {
+        links_ = links;
         unlock(root_, S_IRUSR | S_IXUSR);
         if (!outputs_.declared) add_contents(root_, "", 0);
         for (const std::string& declared : outputs_.declared.value_or(std::vector<std::string>{})) {
@@ -150,7 +154,10 @@ private:
         const store::File* input = outputs_.declared ? nullptr : setup_.inputs.find(name);
         const std::string returned = fmt::format("{}/{}", store::result_folder, name);
 
-        if (reachable && S_ISDIR(status.st_mode) && !is_link) {
+        // A list of files may not name the one that a link leads to.
+        if (is_link && links_ != nullptr && !(outputs_.declared && reachable && S_ISREG(status.st_mode))) {
+            (*links_)[name] = fs::read_symlink(found);
+        } else if (reachable && S_ISDIR(status.st_mode) && !is_link) {
             if (input == nullptr) take_(Fd{}, returned, status.st_mode);
             unlock(path, S_IRUSR | S_IXUSR);
             add_contents(path, name + '/', depth + 1);
@@ -195,16 +202,25 @@ private:
     fs::path root_;
     Take take_;
     Findings findings_;
+    std::map<std::string, std::string>* links_ = nullptr;
 };
 
-Findings collect_files(const Setup& setup, const job::Outputs& outputs, const launcher::AttemptPaths& paths,
-                       store::ManifestWriter& result) {
-    add_logs(result, paths, UINT64_MAX);
-    return Collector(setup, outputs, paths.job,
-                     [&](const Fd& file, const std::string& name, std::uint32_t mode) {
-                         file ? add_file(result, file, name, mode) : result.add_folder(name, mode);
-                     })
-        .collect();
+void add_entry(store::ManifestWriter& result, const Fd& file, const std::string& name, std::uint32_t mode) {
+    file ? add_file(result, file, name, mode) : result.add_folder(name, mode);
+}
+
+void save_folder(const Setup& setup, const job::Outputs& outputs, const std::string& folder,
+                 std::string_view saved_as, store::ManifestWriter& result) {
+    Likeness likeness;
+    Collector(setup, outputs, folder, [&](const Fd& file, const std::string& name, std::uint32_t mode) {
+        const std::string path = name.substr(store::result_folder.size() + 1);
+        likeness.note_time(folder, path);
+        add_entry(result, file, fmt::format("{}/{}", saved_as, path), mode);
+    }).collect(&likeness.links);
+    if (!outputs.declared) likeness.note_gone(folder, setup.inputs);
+    result.begin_file(Likeness::path_for(saved_as), 0600);
+    result.append(encode(likeness));
+    result.end_file();
 }
 
 }  // namespace
@@ -232,7 +248,10 @@ void trim_folder(const launcher::AttemptPaths& paths) {
 Findings collect_outputs(const Setup& setup, const launcher::AttemptPaths& paths,
                          store::ManifestWriter& result) {
     try {
-        Findings findings = collect_files(setup, setup.outputs, paths, result);
+        add_logs(result, paths, UINT64_MAX);
+        Findings findings =
+            Collector(setup, setup.outputs, paths.job, std::bind_front(add_entry, std::ref(result)))
+                .collect();
         findings.end_of_errors =
             end_of(setup.launch.merge_stderr ? paths.stdout_file : paths.stderr_file, end_of_errors_bytes);
         return findings;
@@ -245,18 +264,12 @@ Findings collect_outputs(const Setup& setup, const launcher::AttemptPaths& paths
 
 void collect_checkpoint(const Setup& setup, const launcher::AttemptPaths& paths,
                         store::ManifestWriter& result) {
-    collect_files(setup, checkpoint_files(setup), paths, result);
+    add_logs(result, paths, UINT64_MAX);
+    save_folder(setup, checkpoint_files(setup), paths.job, store::result_folder, result);
     if (!setup.process_saved) return;
-    const Setup without_inputs;
-    for (const auto& place :
-         {std::pair{saved_home, paths.home}, {saved_tmp, paths.tmp}, {saved_process, paths.process}}) {
-        Collector(without_inputs, without_inputs.outputs, place.second,
-                  [&](const Fd& file, std::string name, std::uint32_t mode) {
-                      name.replace(0, store::result_folder.size(), place.first);
-                      file ? add_file(result, file, name, mode) : result.add_folder(name, mode);
-                  })
-            .collect();
-    }
+    for (const auto& [name, folder] :
+         {std::pair{saved_home, paths.home}, {saved_tmp, paths.tmp}, {saved_process, paths.process}})
+        save_folder({}, {}, folder, name, result);
 }
 
 std::set<std::string> files_being_written(const Setup& setup, const launcher::AttemptPaths& paths) {

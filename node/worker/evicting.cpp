@@ -45,8 +45,7 @@ void Worker::spare_owners_cards() {
 }
 
 bool Worker::may_save(const Task& task) const {
-    return task.setup &&
-           (is_carried(task) || task.setup->checkpointing.exit_code || task.setup->checkpointing.process);
+    return task.setup && task.setup->checkpointing.may_save(context_.view.roster().settings.carry_files);
 }
 
 void Worker::evict_for_owner(const TaskPtr& task, const std::string& because, bool urgent) {
@@ -83,8 +82,7 @@ void Worker::kill(const Task& task) {
     if (task.parting == Parting::removal) dismissal.signal = wishes.removal_signal;
     if (task.parting == Parting::removal || task.parting == Parting::haste)
         dismissal.grace = std::min(dismissal.grace, job::short_grace);
-    dismissal.save = task.parting != Parting::removal && task.setup &&
-                     task.setup->launch.moving != launcher::Moving::never;
+    dismissal.save = task.parting != Parting::removal && wishes.process && task.setup->why_unmovable.empty();
     // It has nothing to save, and so need not be thawed.
     const bool is_plain = task.parting == Parting::removal && dismissal.signal == SIGTERM;
     sandboxes_.kill(name_of(task.assignment.id), is_plain ? std::nullopt : std::optional(dismissal));

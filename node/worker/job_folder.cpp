@@ -7,13 +7,18 @@
 
 #include <filesystem>
 
+#include "base/codec.hpp"
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "node/worker/likeness.hpp"
 
 namespace grid::node {
 namespace {
 
 namespace fs = std::filesystem;
+
+// For a million files with long names.
+constexpr std::size_t max_likeness_bytes = 512 * mib;
 
 void copy_blob(const std::string& source, const Fd& target, std::uint64_t size, const std::string& name) {
     const Fd from = open_file(source, O_RDONLY);
@@ -46,8 +51,17 @@ void make_way(const fs::path& path, bool for_folder) {
     if (!for_folder || !fs::is_directory(path)) launcher::remove_folder(path);
 }
 
+Likeness likeness_of(const Setup& setup, const store::DiskBlobFiles& blobs, std::string_view saved_as) {
+    const store::File* file = setup.checkpoint.find(Likeness::path_for(saved_as));
+    if (file == nullptr) return {};
+    if (!file->blob) return decode<Likeness>(file->data);
+    return decode<Likeness>(read_file(blobs.path(*setup.blobs.at(file->blob->id())), max_likeness_bytes));
+}
+
 void place_saved(const Setup& setup, const store::DiskBlobFiles& blobs, std::string_view saved_as,
                  const std::string& root) {
+    const Likeness likeness = likeness_of(setup, blobs, saved_as);
+    if (saved_as == store::result_folder) likeness.remove_gone(root, setup.inputs);
     for (const store::File& file : setup.checkpoint.below(saved_as)) {
         if (!store::stays_inside(file.path))
             throw Error{"its checkpoint has a file outside the job's folder", "submit it again"};
@@ -61,6 +75,8 @@ void place_saved(const Setup& setup, const store::DiskBlobFiles& blobs, std::str
         make_way(folder / name.filename(), file.folder);
         place(folder / name.filename(), file, setup, blobs);
     }
+    // CRIU is root, and would follow a link.
+    if (saved_as != saved_process) likeness.apply(root, setup.launch.uid, setup.launch.gid);
 }
 
 }  // namespace
@@ -79,7 +95,6 @@ void place_inputs(const Setup& setup, const store::DiskBlobFiles& blobs, const s
     }
 }
 
-// Its files get the present time, and so count as the job's own work again.
 void place_checkpoint(const Setup& setup, const store::DiskBlobFiles& blobs,
                       const launcher::AttemptPaths& paths) {
     place_saved(setup, blobs, store::result_folder, paths.job);

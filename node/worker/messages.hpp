@@ -43,7 +43,9 @@ struct Orders {
     std::optional<Confirmation> confirmed;
     std::vector<store::AttemptId> stopped;      // of `over`, those of which the log has no outcome
     std::vector<store::AttemptId> interrupted;  // of those, the ones whose jobs will go on, as after a hold
-    GRID_FIELDS(assigned, over, confirmed, stopped, interrupted)
+    // What one of those was, if it may save its work: the node may have restarted since it was told.
+    std::optional<Assignment> reminder;
+    GRID_FIELDS(assigned, over, confirmed, stopped, interrupted, reminder)
 };
 
 // With neither an outcome nor a hold, the job goes back into the queue.

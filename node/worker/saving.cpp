@@ -45,8 +45,11 @@ void Worker::save_and_go_on(const TaskPtr& task, const launcher::Exited& exited)
 // A job that had to be killed may have been in the middle of a file, so an earlier checkpoint is better.
 void Worker::save_at_end(const TaskPtr& task, const std::function<void()>& then) {
     task->saving.wanted = false;
+    if (task->setup->inputs_unknown && !std::exchange(task->saving.asked_for_inputs, true))
+        return recall_inputs(task, [this, task, then] { save_at_end(task, then); });
     const launcher::Exit& exit = *task->exit;
-    const bool has_earlier = task->saving.serial > 0 || !task->setup->checkpoint.files.empty();
+    const bool has_earlier = task->saving.serial > 0 || !task->setup->checkpoint.files.empty() ||
+                             (task->adopted && !task->assignment.checkpoints.empty());
     const bool is_sound = exit.failure.empty() && !exit.disk_full &&
                           (exit.exceeded == launcher::Limit::none || exit.exceeded == launcher::Limit::time);
     const bool was_cut_short =
@@ -69,6 +72,20 @@ void Worker::save_at_end(const TaskPtr& task, const std::function<void()>& then)
     has_files ? save(
                     task, exit.signal != 0 && !exit.saved, [] {}, done)
               : commit(task, ++task->saving.serial, {}, [done](const Result<Done>&) { done(); });
+}
+
+void Worker::recall_inputs(const TaskPtr& task, const std::function<void()>& then) {
+    task->stage = Stage::collecting;
+    transfer_.open(task->assignment.inputs, [this, task, then](Result<ManifestPtr> sent) {
+        try {
+            task->setup =
+                std::make_shared<Setup>(plan_setup(task->assignment, **sent, site_for(task->assignment)));
+        } catch (const Error&) {
+            // Their stamp must do.
+        }
+        task->stage = Stage::ended;
+        then();
+    });
 }
 
 // A file that is open for writing may be half written, unless it has been open for long, as a log is. So its

@@ -253,11 +253,13 @@ std::map<std::string, std::string> script_variables(const Assignment& assignment
             {"GRID_OWNER", assignment.owner}};
 }
 
-Setup plan_without_inputs(const Assignment& assignment) {
+Setup plan_without_inputs(const Assignment& assignment, const Site& site) {
+    const classad::Ad ad = ad_of(assignment);
     return {.launch = {.name = name_of(assignment.id)},
-            .outputs = job::outputs_of(ad_of(assignment)),
+            .outputs = job::outputs_of(ad),
             .stamp = stamp_of(assignment),
-            .inputs_unknown = true};
+            .inputs_unknown = true,
+            .checkpointing = site.keeps_checkpoints ? job::checkpointing_of(ad) : job::Checkpointing{}};
 }
 
 }  // namespace grid::node

@@ -34,7 +34,7 @@ struct Setup {
     job::Outputs outputs;
     // The inputs' modification time. A file that still has it afterwards was not changed.
     std::chrono::seconds stamp{};
-    bool inputs_unknown = false;  // their list was lost while the job ran, so only the stamp tells them
+    bool inputs_unknown = false;  // their list is not at hand, so only the stamp tells them
 
     std::string image_id, image_folder;  // the latter among the batch's inputs
     HeldImage image;
@@ -66,6 +66,6 @@ Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inpu
 // What its prolog and epilog are told, once it is prepared.
 std::map<std::string, std::string> script_variables(const Assignment& assignment, const Setup& setup);
 // Only enough to collect the outputs of a job that already runs.
-Setup plan_without_inputs(const Assignment& assignment);
+Setup plan_without_inputs(const Assignment& assignment, const Site& site);
 
 }  // namespace grid::node

@@ -69,6 +69,10 @@ bool Worker::may_see(NodeId peer, AttemptId id) const {
 void Worker::on_orders(Orders orders) {
     const std::set<AttemptId> stopped(orders.stopped.begin(), orders.stopped.end());
     const std::set<AttemptId> interrupted(orders.interrupted.begin(), orders.interrupted.end());
+    if (orders.reminder && unclaimed_.contains(orders.reminder->id)) {
+        orders.reminder->resources = {};  // it is not counted
+        adopt(*(tasks_[orders.reminder->id] = std::make_shared<Task>(Task{*orders.reminder})));
+    }
     for (const AttemptId id : orders.over) drop(id, stopped.contains(id), interrupted.contains(id));
     for (Assignment& assignment : orders.assigned) accept(std::move(assignment));
     if (orders.confirmed) on_confirmation(*orders.confirmed);
@@ -87,10 +91,8 @@ void Worker::accept(Assignment assignment) {
     }
     if (!is_new) return;
 
-    if (auto found = unclaimed_.extract(id)) {
-        task->adopted = true;
-        task->exit = std::move(found.mapped());
-        task->started = !task->exit || task->exit->failure.empty();
+    if (unclaimed_.contains(id)) {
+        adopt(*task);
         if (uncounted_.erase(id) != 0) used_ = used_ + task->assignment.resources;
     } else if (task->assignment.started) {
         return give_back(task, "was restarted");
@@ -100,6 +102,18 @@ void Worker::accept(Assignment assignment) {
     if (task->needs_confirming() && !sandboxes_.can_freeze())
         return refuse_to_fence(task, "it still has jobs that release 0.1.0 started");
     task->exit && !has_result(*task->exit) ? on_exit(task) : fetch(task);
+}
+
+// Until the list of its inputs is at hand, its setup is only enough to stop it and to save its work.
+void Worker::adopt(Task& task) {
+    task.adopted = true;
+    task.exit = std::move(unclaimed_.extract(task.assignment.id).mapped());
+    task.started = !task.exit || task.exit->failure.empty();
+    task.setup = std::make_shared<Setup>(plan_without_inputs(task.assignment, site_for(task.assignment)));
+    for (const store::Checkpoint& saved : task.assignment.checkpoints) {
+        if (saved.attempt == task.assignment.id.number)
+            task.saving.serial = std::max(task.saving.serial, saved.serial);
+    }
 }
 
 Site Worker::site_for(const Assignment& assignment) const {
@@ -151,10 +165,6 @@ void Worker::fetch_image(const TaskPtr& task, const std::shared_ptr<Setup>& setu
 void Worker::on_fetched(const TaskPtr& task, std::shared_ptr<Setup> setup) {
     if (task->stage != Stage::fetching) return;
     task->setup = std::move(setup);
-    for (const store::Checkpoint& saved : task->assignment.checkpoints) {
-        if (saved.attempt == task->assignment.id.number)
-            task->saving.serial = std::max(task->saving.serial, saved.serial);
-    }
     if (!task->adopted) return prepare(task);
     task->stage = Stage::running;
     if (task->exit) on_exit(task);
@@ -163,8 +173,7 @@ void Worker::on_fetched(const TaskPtr& task, std::shared_ptr<Setup> setup) {
 // An adopted job has its inputs already. Their list only tells them from its outputs.
 void Worker::on_fetch_failure(const TaskPtr& task, const Error& error) {
     if (task->stage != Stage::fetching) return;
-    if (error.code == files_lost && task->adopted)
-        return on_fetched(task, std::make_shared<Setup>(plan_without_inputs(task->assignment)));
+    if (error.code == files_lost && task->adopted) return on_fetched(task, task->setup);
     if (error.code == files_lost) return fail(task, inputs_lost(error), HoldCode::input);
     const bool disk_may_recover = is_machines_fault(error) && task->has_processes();
     if (error.code != "unavailable" && !disk_may_recover) return fail(task, error, HoldCode::input);
@@ -274,8 +283,8 @@ void Worker::on_exit(const TaskPtr& task) {
     const launcher::Exit& exit = *task->exit;
     if (task->over || task->ending) return stop(task);
     if (exit.disk_full) return on_full_disk(task, std::nullopt);
-    if ((task->eviction && exit.killed) || is_checkpoint_exit(*task, exit)) {
-        // An adopted job cannot start again here, so it goes on as a new attempt.
+    if ((exit.killed && may_save(*task)) || is_checkpoint_exit(*task, exit)) {
+        // An adopted job may have been evicted before the restart. It goes on as a new attempt.
         return save_at_end(task, [this, task] {
             task->over ? stop(task)
                        : end(task, task->eviction.value_or(Ending{.reason = own_name() + " was restarted"}));

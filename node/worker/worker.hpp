@@ -49,8 +49,9 @@ private:
         std::uint32_t serial = 0;
         std::set<std::string> filled;  // the files of its last checkpoint that are not empty
         store::Resumption resumption;
-        std::string note;       // for its next checkpoint
-        bool wanted = false;    // once its processes have ended
+        std::string note;     // for its next checkpoint
+        bool wanted = false;  // once its processes have ended
+        bool asked_for_inputs = false;
         launcher::Exit before;  // the sums of the runs that ended for a checkpoint
 
         // For checkpoint_interval.
@@ -103,6 +104,7 @@ private:
 
     void on_orders(Orders orders);
     void accept(Assignment assignment);
+    void adopt(Task& task);
     Site site_for(const Assignment& assignment) const;
     void fetch(const TaskPtr& task);
     void fetch_image(const TaskPtr& task, const std::shared_ptr<Setup>& setup, const ManifestPtr& sent);
@@ -143,6 +145,7 @@ private:
     static bool is_checkpoint_exit(const Task& task, const launcher::Exit& exit);
     void save_and_go_on(const TaskPtr& task, const launcher::Exited& exited);
     void save_at_end(const TaskPtr& task, const std::function<void()>& then);
+    void recall_inputs(const TaskPtr& task, const std::function<void()>& then);
     void save_on_time(const TaskPtr& task);
     void take_snapshot(const TaskPtr& task);
     void save(const TaskPtr& task, bool may_be_torn, const std::function<void()>& copied,

@@ -123,7 +123,9 @@ Invitation check_join(const Table& table, const Join& join, Millis time) {
     if (roster.members.contains(id_of(join.member))) return *invitation;  // a retry
     if (invitation->revoked) throw Error{"this token was revoked", invite_cure, "denied"};
     if (const Millis late = time - invitation->made_at - invitation->valid_for; late >= 0ms) {
-        throw Error{fmt::format("this token expired {} ago", format_duration(late)), invite_cure, "denied"};
+        throw Error{fmt::format("this token expired {} ago",
+                                format_duration(std::chrono::ceil<std::chrono::seconds>(late))),
+                    invite_cure, "denied"};
     }
     if (invitation->uses != 0 && invitation->used >= invitation->uses) {
         throw Error{fmt::format("this token is used up: it was made with --uses {}", invitation->uses),

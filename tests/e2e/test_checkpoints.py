@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from desk import FROZEN, Desk
+from desk import FROZEN, Desk, stopped_processes
 from pool import HELD, RUNNING
 from processes import eventually
 
@@ -108,6 +108,82 @@ def test_kill_sig_has_its_grace_and_the_files_outlast_a_hold(pool, sh):
     sh.grid(f"release {batch}")
     sh.finish(batch)
     assert sh.read("out") == "ready\nslowly\n"
+
+
+def test_a_program_behind_a_wrapper_has_the_grace_too(sh):
+    batch = sh.submit_script("""
+        [ ! -e saved ] || exec cat saved
+        sh -c 'trap "sleep 1; echo slowly > saved; exit" TERM; echo ready; while :; do sleep 0.05; done'
+        echo after""", AT_EVICTION, "output = out")
+    await_lines(sh, batch, 1, "ready")
+    sh.grid(f"hold {batch}")
+    sh.grid(f"release {batch}")
+    sh.finish(batch)
+    assert sh.read("out") == "ready\nslowly\n"
+
+
+@pytest.mark.parametrize("story", ["evict restart leave", "evict kill leave up", "hold restart leave",
+                                   "hold kill leave up", "kill hold up leave"])
+def test_work_is_saved_though_the_node_restarts_while_the_job_leaves(pool, sh, story):
+    desk, gate, mark = Desk(pool, evict_after="1m"), pool.gate(), uuid.uuid4().hex
+    sh.write("todo", "")
+    batch = sh.submit_script(f"""
+        [ ! -e done ] || exec ls
+        trap 'echo leaving; {gate.wait}; mv todo done; exit' TERM
+        echo ready
+        while :; do sleep 0.05 || :; done""", AT_EVICTION, ON_DESKTOPS_FIRST, "output = out",
+                             "transfer_input_files = todo", f"arguments = {mark}")
+    await_lines(sh, batch, 1, "ready")
+
+    def dismiss(shell, line):
+        shell.grid(line)
+        if not story.startswith("kill"):
+            eventually(lambda: any("leaving" in path.read_text() for path in
+                                   desk.node.folder.glob("state/attempts/*/stdout")), "the signal")
+
+    def leave():
+        gate.open()
+        eventually(lambda: not stopped_processes(mark), "the job to end")
+    steps = {"evict": lambda: dismiss(desk.node.admin, "pause 1h"),
+             "hold": lambda: dismiss(sh, f"hold {batch}"),
+             "restart": lambda: desk.node.admin.grid("restart"),
+             "kill": desk.node.kill, "up": desk.node.restart, "leave": leave}
+    for step in story.split():
+        steps[step]()
+    if "hold" in story:
+        await_checkpoint(sh, batch)
+        sh.grid(f"release {batch}")
+    sh.finish(batch)
+    assert sh.read("out") == "ready\nleaving\ndone\njob.sh\n"
+
+
+def test_a_job_finds_its_folder_as_it_left_it(either):
+    for name in ("1", "2", "3", "old/4"):
+        either.write(f"todo/{name}", name)
+    batch = either.submit_script("""
+        look() { find . -mindepth 1 \\( -name 'ck*' -printf '%p %T@\\n' -o -printf '%p %y %l\\n' \\) | sort; }
+        [ ! -e latest ] || { look; exit; }
+        rm -r todo/1 todo/old; mv todo/2 done; mkdir ck9 ck10; touch ck10/ck; ln -s ck10 latest
+        ln -sf /nowhere todo/3; touch -d 2001-01-01 ck9
+        look; echo ready; sleep 600""", AT_EVICTION, "output = out", "transfer_input_files = todo")
+    await_lines(either, batch, 1, "ready")
+    either.grid(f"hold {batch}")
+    either.grid(f"release {batch}")
+    either.finish(batch)
+    before, after = either.read("out").split("ready\n")
+    assert before == after and "./latest l ck10" in after
+
+
+def test_wishes_that_cannot_work_are_named_at_submit(sh):
+    def submit(line):
+        sh.write("job.sub", f"executable = /bin/true\nhold = true\n{line}\nqueue\n")
+        return "submit job.sub"
+    for value in ("ten", "-1"):
+        sh.refused(submit(f"checkpoint_interval = {value}"), "no length of time")
+    for line, words in [("checkpoint_exit_code = 300", "1 to 255"),
+                        ("checkpoint_exit_code = 0", "without end"),
+                        ("transfer_checkpoint_files = a, ../b", "../b")]:
+        assert words in sh.grid(submit(line)).stderr
 
 
 def test_a_corrupt_checkpoint_falls_back_to_the_one_before(pool, sh):

@@ -1,6 +1,7 @@
 """The owner of a desktop comes first."""
 
 import os
+import time
 import uuid
 
 import pytest
@@ -96,10 +97,12 @@ def test_when_the_owner_cannot_be_seen_the_desktop_is_in_use(new_pool):
 
 def test_time_frozen_does_not_count_against_a_limit(pool, rack):
     desk, sh, gate = Desk(pool), rack.shell(), pool.gate()
-    batch, _ = start_waiting_job(sh, gate, "allowed_execute_duration = 8")
+    batch, _ = start_waiting_job(sh, gate, "allowed_execute_duration = 8",
+                                 "periodic_remove = JobStatus == 2 && time() - EnteredCurrentStatus > 8")
     with desk.typing():
         eventually(lambda: sh.job(batch).get("CumulativeSuspensionTime", 0) >= 9, "a long freeze")
-        gate.open()
+    assert time.time() - sh.await_status(batch, RUNNING)[0]["EnteredCurrentStatus"] < 8
+    gate.open()
     assert sh.finish(batch)[0]["NumJobStarts"] == 1
 
 
@@ -155,7 +158,7 @@ def test_a_frozen_job_can_be_held_and_removed(pool, rack):
 
 def test_status_says_why_a_machine_is_a_desktop_or_not(pool, rack):
     Desk(pool)
-    assert "desktop, since its setting says so" in rack.admin.grid("status").stdout
+    assert "desktop, since it was set to be one" in rack.admin.grid("status").stdout
     assert pool.status()["rack"]["why_desktop"]
 
 

@@ -134,6 +134,16 @@ def test_each_copy_of_a_disk_image_makes_its_own_key_and_name(pool):
     assert set(pool.status()) == names
 
 
+@pytest.mark.root
+def test_with_no_token_a_machine_keeps_its_pool_though_its_network_cards_have_changed(pool):
+    founder = pool.add("founder")
+    batch = founder.admin.submit_script("true", "hold = true")
+    founder.admin.grid("down")
+    (founder.folder / "state/hardware").write_text("020000000001\n")
+    founder.admin.grid("up --join-file token")
+    assert founder.admin.job(batch)["ClusterId"] == batch
+
+
 def test_a_token_file_never_founds_a_pool(pool):
     node = pool.new_node("alone")
     node.admin.refused(f"up {node.place} --join-file token", "no token at")

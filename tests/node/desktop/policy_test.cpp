@@ -25,6 +25,13 @@ TEST_CASE("only unbroken use evicts") {
     CHECK(presence.eviction.empty() == (gap > 1min));
 }
 
+TEST_CASE("the quiet before a thaw is not use") {
+    OwnerPolicy policy({}, boot);
+    for (int press = 0; press <= 9; ++press) policy.see("keys", idle + press * 30s);
+    CHECK(policy.presence(idle + 320s).frozen);
+    CHECK(policy.presence(idle + 320s).eviction.empty());
+}
+
 TEST_CASE("a lack of memory evicts at once, but only for an owner who is there") {
     OwnerPolicy policy({}, boot);
     policy.set_short_of_memory(true);
