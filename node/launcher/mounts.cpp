@@ -15,6 +15,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <tuple>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
@@ -266,9 +267,10 @@ void build_mounts(const Launch& launch) {
     const bool has_image = !launch.surroundings.image.empty();
     for (const Mount& input : launch.mounts) make_mount_point(launch, paths.job, input.name);
     // An automounter acts only in the host's namespace.
-    for (const std::string& folder : launch.surroundings.folders) access((folder + "/.").c_str(), F_OK);
+    for (const std::string& folder : launch.surroundings.folders)
+        std::ignore = access((folder + "/.").c_str(), F_OK);
     if (!launch.surroundings.working_folder.empty())
-        access((launch.surroundings.working_folder + "/.").c_str(), F_OK);
+        std::ignore = access((launch.surroundings.working_folder + "/.").c_str(), F_OK);
     check_call(unshare(CLONE_NEWNS | CLONE_NEWIPC), "make the job's namespaces");
     const Trees host_folders = detach_host_folders(launch);
     change_mount(AT_FDCWD, "/", AT_RECURSIVE,

@@ -68,7 +68,8 @@ void place_saved(const Setup& setup, const store::DiskBlobFiles& blobs, std::str
         const fs::path name = file.path.substr(saved_as.size() + 1);
         fs::path folder = root;
         for (const fs::path& part : name.parent_path()) {
-            if (fs::is_directory(folder /= part)) continue;
+            folder /= part;
+            if (fs::is_directory(folder)) continue;
             make_way(folder, true);
             place(folder, {.folder = true, .mode = 0755}, setup, blobs);
         }
