@@ -8,6 +8,8 @@ namespace {
 // Whoever asks for a removal repeats that many times within this.
 constexpr Millis retirement_lasts = 2s;
 constexpr Millis history_check_period = 1s;
+// It reads every advert, which at each tick would be most of an idle coordinator's work.
+constexpr Millis calm_review_period = 250ms;
 
 std::string_view ip_of(const store::Member& member) {
     return std::string_view(member.contact.address).substr(0, member.contact.address.rfind(':'));
@@ -48,7 +50,9 @@ void Steward::tick() {
 
 void Steward::tend_voters() {
     const View& view = context_.view;
-    if (replica_.changing()) return;
+    if (replica_.changing() ||
+        (retiring_.empty() && view.fit(context_.self) && context_.now() < next_review_))
+        return;
     std::erase_if(retiring_, [&](const auto& voter) { return context_.now() >= voter.second; });
     std::vector<Candidate> nodes;
     for (const auto& member : view.roster().members) {
@@ -68,6 +72,8 @@ void Steward::tend_voters() {
         replica_.change(*next);
     } else if (!view.fit(context_.self)) {
         hand_over_office();
+    } else {
+        next_review_ = context_.now() + calm_review_period;
     }
 }
 

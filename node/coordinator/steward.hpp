@@ -40,6 +40,7 @@ private:
     store::ForgettableBatches forgettable_;
     std::vector<store::BatchId> to_forget_;
     bool raising_ = false;
+    Millis next_review_ = Millis::min();
     Millis next_history_check_{};
 };
 

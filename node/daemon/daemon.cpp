@@ -160,7 +160,10 @@ private:
     }
 
     RealEnvironment::Handlers handlers() {
-        return {{[this](NodeId from, std::string_view body) { node_->receive(from, body); },
+        return {{[this](NodeId from, std::string_view body) {
+                     standing_.note_mail();
+                     node_->receive(from, body);
+                 },
                  [this](const gossip::PublicKey& key, std::string_view body,
                         const gossip::Transport::Reply& reply) {
                      auto answer = standing_.answer(key, body);

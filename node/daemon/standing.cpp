@@ -13,6 +13,7 @@ constexpr std::size_t peers_at_start = 8, peers_later = 4;
 constexpr Millis usual_period = 1min, shortest_period = 1s, longest_period_alone = 15s;
 constexpr Millis shortest_search_period = 2s, longest_search_period = 30s;
 constexpr Millis save_retry_period = 2s;
+constexpr Millis longest_silence = 2s;  // four probes
 
 }  // namespace
 
@@ -151,10 +152,13 @@ void Standing::tick() {
         ask_again(with_search);
 }
 
-// Peers may have lost one another in groups, so hearing some is not enough.
+// Peers may have lost one another in groups, so hearing some is not enough. And a node that hears none is
+// slow to believe that they are down.
 bool Standing::is_time_to_search(bool hears_a_peer) {
     const Millis now = steady_now();
-    if (hears_a_peer && view_->alive(view_->coordinator()) && !view_->lacks_majority()) {
+    if (std::exchange(has_mail_, false)) mail_at_ = now;
+    if (hears_a_peer && now - mail_at_ < longest_silence && view_->alive(view_->coordinator()) &&
+        !view_->lacks_majority()) {
         anchored_at_ = searched_at_ = now;
         found_.clear();
     }

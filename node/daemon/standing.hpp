@@ -38,6 +38,7 @@ public:
     void attach(gossip::Loop& loop, RealEnvironment& environment, const View& view,
                 const std::string& address, Handlers handlers);
     void tick();
+    void note_mail() { has_mail_ = true; }
     // Nothing if the message is no hello of this pool.
     std::optional<std::string> answer(const gossip::PublicKey& key, std::string_view message);
     // To advertise.
@@ -79,6 +80,8 @@ private:
     std::map<NodeId, std::string> moved_;  // as peers said at the start
     std::map<NodeId, std::string> told_;   // by each peer in its latest run
     std::map<NodeId, std::string> found_;  // on the local network, and proved
+    bool has_mail_ = false;
+    Millis mail_at_{};
     Millis anchored_at_{}, searched_at_{};
     bool lineage_saved_ = false, memory_saved_ = true, settled_ = false;
     bool asking_ = false, saving_ = false, heard_ = false, is_copy_ = false;
