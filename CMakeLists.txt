@@ -43,8 +43,9 @@ grid_archives(lib_sodium sodium)
 grid_archives(lib_zstd zstd)
 grid_archives(lib_pcre2 pcre2-8)
 grid_archives(lib_rocksdb rocksdb gflags snappy lz4 zstd bz2 z)
+add_library(zmq_extras STATIC gossip/link/zmq_extras.cpp)
 grid_archives(lib_zmq zmq sodium pgm norm protokit bsd md)
-target_link_libraries(lib_zmq INTERFACE gssapi_krb5)
+target_link_libraries(lib_zmq INTERFACE zmq_extras -Wl,--wrap=pgm_init,--wrap=pgm_shutdown)
 
 # Most of the compiler's time goes on headers, so a folder's files are compiled twelve at a time, as one.
 # Their private names must therefore differ.
@@ -105,7 +106,7 @@ if(GRID_TESTS)
   target_include_directories(grid_test_support PUBLIC ${CMAKE_BINARY_DIR}/include/tests)
 endif()
 
-grid_library(base FOLDER base USES lib_sodium fmt::fmt)
+grid_library(base FOLDER base USES lib_sodium fmt::fmt-header-only)
 grid_library(classad FOLDER job/classad USES grid_base lib_pcre2)
 grid_library(job FOLDER job ALSO dialects dialects/htcondor USES grid_classad lib_zstd)
 grid_library(gossip FOLDER gossip USES grid_base lib_zmq)
@@ -124,6 +125,8 @@ file(GLOB start_sources CONFIGURE_DEPENDS cli/start/*.cpp)
 add_executable(grid ${start_sources})
 grid_bundle(grid ${start_sources})
 target_link_libraries(grid PRIVATE grid_cli grid_node)
+# Each library costs every command its loading, and every job its mappings. With libbsd's arc4random, glibc 2.35 will do.
+target_link_options(grid PRIVATE -static-libstdc++ -static-libgcc -Wl,-u,arc4random)
 
 # `grid up` installs these where the package has not.
 file(GLOB units CONFIGURE_DEPENDS cli/start/units/*)

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
+#include <set>
 
 #include "base/file.hpp"
 
@@ -15,10 +16,25 @@ namespace {
 // Large enough that a round trip costs little, and small enough that the node never holds much.
 constexpr std::size_t part_bytes = mib;
 constexpr std::size_t message_bytes = 4 * mib;
-constexpr std::size_t part_overhead_bytes = 40;  // its field names
+constexpr std::size_t part_overhead_bytes = 60;  // its field names
 // Links can make a small folder endless without making a loop. This many take about 200 MB to list.
 constexpr std::size_t max_files = 1'000'000;
 constexpr mode_t permission_bits = 0777;
+// A smaller file is sent sooner than asked about. The node remembers about this many.
+constexpr std::size_t least_recalled_bytes = 256 * kib, max_recalled = 20'000;
+// Some filesystems keep times this coarsely, so a younger file could change again and keep its own.
+constexpr Millis time_grain = 2s;
+
+// Empty if it cannot be told. Opening the file makes NFS ask its server.
+std::string version_of(const Fd& file) {
+    struct stat status {};
+    if (fstat(file.get(), &status) != 0 || static_cast<std::size_t>(status.st_size) < least_recalled_bytes ||
+        std::chrono::seconds(status.st_ctime) + Millis(status.st_ctim.tv_nsec / 1'000'000) + time_grain >
+            wall_now())
+        return "";
+    return fmt::format("{}:{}:{}:{}.{}:{}.{}", status.st_dev, status.st_ino, status.st_size, status.st_mtime,
+                       status.st_mtim.tv_nsec, status.st_ctime, status.st_ctim.tv_nsec);
+}
 
 [[noreturn]] void refuse_unreadable(const std::string& path, std::string_view role) {
     if (errno == ELOOP)
@@ -40,8 +56,18 @@ constexpr mode_t permission_bits = 0777;
 // Groups parts into messages.
 class Uploader {
 public:
-    Uploader(const std::string& key, const std::function<void(const api::Upload&)>& send)
-        : message_{.key = key}, send_(send) {}
+    Uploader(const std::string& key, const InputFiles::Send& send) : message_{.key = key}, send_(send) {}
+
+    void ask_about(const std::vector<std::string>& paths) {
+        api::Upload question{.key = message_.key};
+        for (const std::string& path : paths) {
+            if (std::string version = version_of(open_file(path, O_RDONLY)); !version.empty())
+                question.versions.push_back(std::move(version));
+        }
+        if (question.versions.empty()) return;
+        const std::vector<std::string> known = send_(question).known;
+        known_.insert(known.begin(), known.end());
+    }
 
     void add(api::UploadPart part) {
         bytes_ += part_overhead_bytes + part.path.size() + part.data.size();
@@ -51,10 +77,18 @@ public:
 
     void add_file(const std::string& path, std::uint32_t mode) {
         const Fd file = open_file(path, O_RDONLY);
+        const std::string version = version_of(file);
+        if (known_.contains(version))
+            return add({.path = path, .mode = mode, .version = version, .recalled = true});
         for (std::string data = read_up_to(file, part_bytes, path);;) {
             std::string next = data.size() < part_bytes ? "" : read_up_to(file, part_bytes, path);
             data.shrink_to_fit();  // a message may hold many thousands of small files
-            add({.path = path, .mode = mode, .data = std::move(data), .more = !next.empty()});
+            const bool is_whole = next.empty() && !version.empty() && version_of(file) == version;
+            add({.path = path,
+                 .mode = mode,
+                 .data = std::move(data),
+                 .more = !next.empty(),
+                 .version = is_whole ? version : ""});
             if (next.empty()) return;
             data = std::move(next);
         }
@@ -74,7 +108,8 @@ private:
     }
 
     api::Upload message_;
-    const std::function<void(const api::Upload&)>& send_;
+    const InputFiles::Send& send_;
+    std::set<std::string> known_;
     std::size_t bytes_ = 0;
 };
 
@@ -111,6 +146,9 @@ mode_t InputFiles::visit(const std::string& path, std::string_view role, Ancesto
     if (access(path.c_str(), R_OK) != 0) refuse_unreadable(path, role);
     if (S_ISDIR(found.st_mode)) visit_children(path, found, ancestors);
     if (S_ISREG(found.st_mode)) bytes_ += static_cast<std::uint64_t>(found.st_size);
+    if (S_ISREG(found.st_mode) && static_cast<std::size_t>(found.st_size) >= least_recalled_bytes &&
+        large_.size() < max_recalled)
+        large_.push_back(path);
     modes_.emplace(path, found.st_mode);
     return found.st_mode;
 }
@@ -127,9 +165,9 @@ void InputFiles::visit_children(const std::string& path, const struct stat& fold
     ancestors.pop_back();
 }
 
-std::uint64_t InputFiles::upload(const std::string& key,
-                                 const std::function<void(const api::Upload&)>& send) const {
+std::uint64_t InputFiles::upload(const std::string& key, bool recall, const Send& send) const {
     Uploader uploader(key, send);
+    if (recall) uploader.ask_about(large_);
     for (const auto& [path, mode] : modes_) {
         if (S_ISDIR(mode)) {
             uploader.add({.path = path, .folder = true, .mode = mode & permission_bits});

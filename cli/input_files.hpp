@@ -22,7 +22,9 @@ public:
     bool empty() const { return modes_.empty(); }
     std::uint64_t bytes() const { return bytes_; }
     // Reads the files now, and passes them on in messages of a few MiB. Returns how many parts there were.
-    std::uint64_t upload(const std::string& key, const std::function<void(const api::Upload&)>& send) const;
+    // With `recall`, it leaves out large ones that the node has from before.
+    using Send = std::function<api::Upload::Reply(const api::Upload&)>;
+    std::uint64_t upload(const std::string& key, bool recall, const Send& send) const;
 
 private:
     using Ancestors = std::vector<std::pair<dev_t, ino_t>>;
@@ -31,6 +33,7 @@ private:
     void visit_children(const std::string& path, const struct stat& folder, Ancestors& ancestors);
 
     std::map<std::string, mode_t> modes_;  // by path, which puts a folder before its contents
+    std::vector<std::string> large_;
     std::uint64_t bytes_ = 0;
 };
 

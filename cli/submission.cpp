@@ -70,16 +70,23 @@ void Submission::upload(api::Client& client) {
     through_restart([&] { return uploaded_ = again_if_forgotten([&] { return send_inputs(client); }); });
 }
 
-std::uint64_t send_files(api::Client& client, const InputFiles& files, const std::string& key) {
+std::uint64_t send_files(api::Client& client, const InputFiles& files, const std::string& key, bool recall) {
     ProgressBar bar;
     std::uint64_t sent = 0;
     const std::uint64_t total = files.bytes();
-    return files.upload(key, [&](const api::Upload& message) {
-        client.call(message);
+    return files.upload(key, recall, [&](const api::Upload& message) {
+        api::Upload::Reply reply = client.call(message);
         Absence::node_seen();
         for (const api::UploadPart& part : message.parts) sent += part.data.size();
         bar.advance(sent, total, fmt::format("uploaded {} of {}", format_size(sent), format_size(total)));
+        return reply;
     });
+}
+
+// The node converts an image's archive from what was just sent.
+std::uint64_t Submission::send_inputs(api::Client& client) const {
+    const auto is_named = [](const job::ImageChoice& image) { return image.archive.empty(); };
+    return send_files(client, files_.inputs, key_, std::ranges::all_of(images_, is_named));
 }
 
 api::Submit::Reply Submission::queue(api::Client& client) {

@@ -15,7 +15,8 @@ std::string new_key();
 std::string current_folder();
 
 // Reads the files and sends them under that key, with a progress bar. Returns how many parts there were.
-std::uint64_t send_files(api::Client& client, const InputFiles& files, const std::string& key);
+std::uint64_t send_files(api::Client& client, const InputFiles& files, const std::string& key,
+                         bool recall = false);
 
 // One batch on its way to the queue, a step at a time.
 class Submission {
@@ -33,7 +34,7 @@ public:
     api::Submit::Reply queue(api::Client& client);
 
 private:
-    std::uint64_t send_inputs(api::Client& client) const { return send_files(client, files_.inputs, key_); }
+    std::uint64_t send_inputs(api::Client& client) const;
 
     std::shared_ptr<job::Batch> batch_;
     std::string key_;

@@ -277,11 +277,16 @@ void View::send(NodeId to, gossip::Message message) { calls_.tell(to, Gossip{std
 
 void View::changed(NodeId node) {
     if (const Bytes& bytes = membership_.find(node)->advert; !bytes.empty()) {
+        const bool was_known = adverts_.contains(node);
+        const std::string old_zone = zone(node);
         try {
             adverts_[node] = decode<Advert>(bytes);
         } catch (const Error& error) {
             adverts_[node] = {.problem = "its advert cannot be read: " + error.message};
         }
+        if (was_known && zone(node) != old_zone)
+            environment_.log(
+                fmt::format("{} is now in the zone \"{}\"", roster_.name_of(node), printable(zone(node))));
         if (node != self_ && alive(node)) environment_.set_address(node, adverts_[node].address);
     }
     if (liveness(node) != gossip::Liveness::down) {

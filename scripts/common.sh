@@ -8,7 +8,7 @@ build_packages=(
     g++ cmake ninja-build ccache mold
     cppzmq-dev libzmq3-dev libmsgpack-cxx-dev libsodium-dev librocksdb-dev libboost-dev
     libcli11-dev libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libpcre2-dev libutfcpp-dev
-    libzstd-dev liblz4-dev libsnappy-dev libbz2-dev zlib1g-dev libgflags-dev libbsd-dev libkrb5-dev
+    libzstd-dev liblz4-dev libsnappy-dev libbz2-dev zlib1g-dev libgflags-dev libbsd-dev
     skopeo umoci
 )
 
@@ -18,7 +18,7 @@ build_packages=(
         catch2 gcc iproute2 util-linux hostname procps nftables libfaketime
         python3 python3-pytest python3-zmq python3-msgpack docker-registry apache2-utils busybox-static
     )
-    lint_packages=(catch2 clang-format-16 clang-tidy-16 shellcheck python3-flake8 python3-mypy)
+    lint_packages=(catch2 clang-format-16 clang-tidy-16 shellcheck python3-flake8 python3-mypy python3-zmq)
 }
 
 fail() {

@@ -14,7 +14,7 @@ prepare_guest() {
     [[ ! -e $guest/kernel ]] || return 0
     rm -rf $guest
     mkdir -p $guest
-    debootstrap --variant=minbase --include=systemd,udev,dbus,kmod,procps,iproute2,criu,libfmt9,libgssapi-krb5-2 \
+    debootstrap --variant=minbase --include=systemd,udev,dbus,kmod,procps,iproute2,criu \
         bookworm $guest/root >$guest/debootstrap.log
     # This kernel needs no module for NVMe or ext4, and so no initrd.
     kernel=$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2 }')

@@ -147,7 +147,11 @@ struct UploadPart {
     std::uint32_t mode = 0644;
     Bytes data;
     bool more = false;  // the next part continues this file
-    GRID_FIELDS(path, folder, mode, data, more)
+    // On a file's last part: text that would differ if its content did. The node may remember the two
+    // together.
+    std::string version;
+    bool recalled = false;  // it has no data: the content is what this user once sent under `version`
+    GRID_FIELDS(path, folder, mode, data, more, version, recalled)
 };
 
 // Adds inputs to the submit that will have this key. Send one at a time.
@@ -156,8 +160,12 @@ struct Upload {
     std::string key;
     std::uint64_t offset = 0;  // how many parts were sent before; 0 starts afresh
     std::vector<UploadPart> parts;
-    GRID_FIELDS(key, offset, parts)
-    using Reply = Done;
+    std::vector<std::string> versions;
+    GRID_FIELDS(key, offset, parts, versions)
+    struct Reply {
+        std::vector<std::string> known;  // those of `versions` that can be recalled just now
+        GRID_FIELDS(known)
+    };
 };
 
 // Either a command or a batch.

@@ -165,7 +165,7 @@ void Service::on(const Client& client, const api::Reserve& request, const Then<a
                          }));
 }
 
-void Service::on(const Client& client, api::Upload request, const Then<Done>& then) {
+void Service::on(const Client& client, api::Upload request, const Then<api::Upload::Reply>& then) {
     submissions_.upload(client, std::move(request), then);
 }
 

@@ -33,7 +33,7 @@ private:
     void on(const Client& client, const api::Fetch& request, const Then<api::Fetch::Reply>& then);
     void on(const Client& client, const api::Collect& request, const Then<api::Collect::Reply>& then);
     void on(const Client& client, const api::Reserve& request, const Then<api::Reserve::Reply>& then);
-    void on(const Client& client, api::Upload request, const Then<Done>& then);
+    void on(const Client& client, api::Upload request, const Then<api::Upload::Reply>& then);
     void on(const Client& client, api::Submit request, const Then<api::Submit::Reply>& then);
     void on(const Client& client, const api::Logs& request, const Then<api::Logs::Reply>& then);
     void on(const Client& client, const api::Eval& request, const Then<api::Eval::Reply>& then);

@@ -31,10 +31,12 @@ void check_path(std::string_view path, std::string_view relative) {
     }
 }
 
-void add_part(store::ManifestWriter& writer, const api::UploadPart& part) {
+void add_part(store::ManifestWriter& writer, const api::UploadPart& part,
+              const store::Blob* recalled = nullptr) {
     if (!writer.in_file()) {
         check_path(part.path, part.path.starts_with('/') ? std::string_view(part.path).substr(1) : "");
         if (part.folder) return writer.add_folder(part.path, part.mode);
+        if (recalled != nullptr) return writer.add({.path = part.path, .mode = part.mode, .blob = *recalled});
         writer.begin_file(part.path, part.mode);
     }
     writer.append(part.data);
@@ -85,6 +87,7 @@ struct Submissions::Upload {
     store::ManifestWriter writer;
     std::uint64_t parts = 0;
     Millis touched_at{};
+    store::Blobs recalled;
 };
 
 struct Submissions::Draft {
@@ -106,7 +109,7 @@ struct Submissions::Draft {
     std::shared_ptr<Upload> upload;
     std::vector<job::ImageChoice> images;
     std::set<std::string> image_digests;
-    store::Blobs image_blobs;  // until they are held
+    store::Blobs cached_blobs;  // until they are held
 };
 
 Submissions::Submissions(Context& context, BlobCache& cache, Keeper& keeper, Ledger& ledger, Images& images)
@@ -160,7 +163,7 @@ std::shared_ptr<Submissions::Upload> Submissions::take_upload(const UploadId& id
     return std::move(found.mapped());
 }
 
-void Submissions::upload(const Client& client, api::Upload request, const Then<Done>& then) {
+void Submissions::upload(const Client& client, api::Upload request, const Then<api::Upload::Reply>& then) {
     check_submitter(client, request.key);
     const UploadId id{client.user.uid, request.key};
     const auto upload = take_upload(id, request.offset);
@@ -170,16 +173,35 @@ void Submissions::upload(const Client& client, api::Upload request, const Then<D
         throw Error{"you have too many unfinished uploads", "submit them, or try again in ten minutes",
                     "busy"};
     }
-    auto work = [upload, parts = std::move(request.parts)] {
-        for (const api::UploadPart& part : parts) add_part(upload->writer, part);
+    using ByVersion = std::map<std::string, store::Blob>;
+    ByVersion recalled;
+    for (const api::UploadPart& part : request.parts) {
+        if (!part.recalled) continue;
+        const auto found = sent_.recall(id.first, part.version);
+        if (!found) throw broken_upload();
+        upload->recalled[found->blob.id()] = found->file;
+        recalled[part.version] = found->blob;
+    }
+    api::Upload::Reply reply;
+    for (std::string& version : request.versions) {
+        if (sent_.recall(id.first, version)) reply.known.push_back(std::move(version));
+    }
+    auto work = [upload, recalled = std::move(recalled), parts = std::move(request.parts)] {
+        ByVersion sent;
+        for (const api::UploadPart& part : parts) {
+            add_part(upload->writer, part, part.recalled ? &recalled.at(part.version) : nullptr);
+            if (!part.version.empty() && !upload->writer.in_file() && upload->writer.files().back().blob)
+                sent[part.version] = *upload->writer.files().back().blob;
+        }
         upload->parts += parts.size();
-        return Done{};
+        return sent;
     };
     in_background(context_.environment, Threads::files, std::move(work),
-                  or_fail(then, [this, id, upload, then](Done) {
+                  or_fail(then, [this, id, upload, then, reply](const ByVersion& sent) {
+                      for (const auto& [version, blob] : sent) sent_.remember(id.first, version, blob);
                       upload->touched_at = context_.now();
                       uploads_[id] = upload;
-                      then(Done{});
+                      then(reply);
                   }));
 }
 
@@ -190,6 +212,7 @@ void Submissions::submit(const Client& client, api::Submit request, const Then<a
     const auto draft = std::make_shared<Draft>(Draft{client, std::move(request), then});
 
     draft->upload = upload;
+    draft->cached_blobs = upload->recalled;
 
     const auto check = [draft, format = context_.view.roster().format] {
         job::Batch& batch = draft->description.batch;
@@ -233,7 +256,7 @@ void Submissions::add_next_image(const DraftPtr& draft) {
                 file.path.insert(0, folder + '/');
                 draft->upload->writer.add_known(std::move(file));
             }
-            draft->image_blobs.merge(ready.files.blobs);
+            draft->cached_blobs.merge(ready.files.blobs);
             draft->image_digests.insert(ready.outline.digest);
             if (!ready.warning.empty()) draft->reply.warnings.push_back(ready.warning);
             add_next_image(draft);

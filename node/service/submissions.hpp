@@ -3,6 +3,7 @@
 #include "node/home/ledger.hpp"
 #include "node/images/images.hpp"
 #include "node/service/client.hpp"
+#include "node/service/sent_files.hpp"
 #include "node/transfer/keeper.hpp"
 
 namespace grid::node {
@@ -18,7 +19,7 @@ public:
     Submissions(Context& context, BlobCache& cache, Keeper& keeper, Ledger& ledger, Images& images);
 
     void reserve(const Client& client, const std::string& key, std::uint64_t bytes, const Then<Number>& then);
-    void upload(const Client& client, api::Upload request, const Then<Done>& then);
+    void upload(const Client& client, api::Upload request, const Then<api::Upload::Reply>& then);
     void submit(const Client& client, api::Submit request, const Then<api::Submit::Reply>& then);
 
     void check_submitter(const Client& client) const;
@@ -47,6 +48,7 @@ private:
     Keeper& keeper_;
     Ledger& ledger_;
     Images& images_;
+    SentFiles sent_{cache_};
     std::multiset<job::BatchId> under_way_;  // between their numbering and their answer
     bool resubmitting_ = false;
     std::map<UploadId, std::shared_ptr<Upload>> uploads_;

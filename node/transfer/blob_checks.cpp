@@ -55,10 +55,11 @@ struct BlobCache::Inspection {
 void BlobCache::check(const std::vector<Hash>& ids, const Then<Done>& then) {
     if (salvaging_ && !ids.empty()) return salvaging_->push_back([this, ids, then] { check(ids, then); });
     const auto left = std::make_shared<std::size_t>(1);  // for the loop below
-    const Then<Done> one_done = [left, then,
+    // Every blob gets a copy of this, and `then` may hold the list of them all.
+    const Then<Done> one_done = [left, all_done = std::make_shared<Then<Done>>(then),
                                  worst = std::make_shared<Result<Done>>(Done{})](const Result<Done>& result) {
         if (!result) *worst = result;
-        if (--*left == 0) then(*worst);
+        if (--*left == 0) (*all_done)(*worst);
     };
     const Millis now = context_.now();
     std::vector<Inspection> inspections;

@@ -35,7 +35,8 @@ public:
     void end_file();
     bool in_file() const { return open_.has_value(); }
     const std::vector<File>& files() const { return result_.set.manifest.files; }
-    // One whose blob, if it has any, is elsewhere.
+    // Each of these adds one whose blob, if it has any, is elsewhere. Only the first counts its bytes.
+    void add(File file);
     void add_known(File file) { result_.set.manifest.files.push_back(std::move(file)); }
     // Removes a file, or a folder with all that is in it. Paths in the result are as they were.
     NewFiles take(std::string_view path);
@@ -45,7 +46,6 @@ public:
 private:
     void write_chunk(std::string_view data);
     Blob end_blob();
-    void add(File file);
 
     BlobFiles& files_;
     std::size_t max_files_;

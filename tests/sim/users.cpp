@@ -111,7 +111,8 @@ void Users::send(Batch& batch) {
     };
     const auto answered =
         or_fail(failed, [this, &batch](const api::Submit::Reply& reply) { accepted(batch, reply); });
-    machine.ask(batch.submission.upload(), or_fail(failed, [&batch, &machine, answered](Done) {
+    machine.ask(batch.submission.upload(),
+                or_fail(failed, [&batch, &machine, answered](const api::Upload::Reply&) {
                     machine.ask(batch.submission.submit(), answered);
                 }));
 }
