@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <cstring>
 #include <span>
 
@@ -24,6 +26,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): a helpe
     if (argc > 1 && argv[1] == node::Helpers::command) return node::Helpers::serve();
     if (argc > 1 && argv[1] == node::Hook::helper) return node::Hook::serve();
 
+    // Or the kernel would map and clear new memory for each chunk of a large file.
+    mallopt(M_MMAP_THRESHOLD, 16 * mib);
+    mallopt(M_TRIM_THRESHOLD, 24 * mib);
     const auto hiding_token = [arguments = std::span(argv, static_cast<std::size_t>(argc))](auto start) {
         return [arguments, start](const cli::StartOptions& options) {
             hide_token(arguments, options);

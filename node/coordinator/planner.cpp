@@ -17,7 +17,9 @@ constexpr Millis review_period = 30s;
 
 // A machine that runs short jobs holds this much more work per core: far longer than a round trip.
 constexpr double work_ahead_ms = 100;
-constexpr std::int64_t max_jobs_ahead = 3;
+constexpr double max_jobs_ahead = 3;
+// Behind longer ones, which may all have started together, it would often be given back.
+constexpr double longest_short_job_ms = 1500;
 
 // How many lanes a plan passes over before it stops looking for work to hold ahead, and for backfill.
 constexpr std::size_t ahead_depth = 16, backfill_depth = 256;
@@ -254,20 +256,32 @@ private:
         if (best.fit == nullptr || cost_of(option, lane.batch()) < cost_of(best, lane.batch())) best = option;
     }
 
+    // Where a core's share is less than a job, the cores pool their shares.
+    static bool has_room_ahead(const Slot& slot, const job::Resources& needs, double jobs_per_core) {
+        const job::Resources& total = slot.machine->total;
+        const auto whole = static_cast<std::int64_t>(jobs_per_core);
+        const auto pooled = static_cast<std::int64_t>(jobs_per_core * static_cast<double>(total.cpus)) /
+                            std::max<std::int64_t>(needs.cpus, 1);
+        return (whole > 0 || pooled > 0) &&
+               (slot.used + needs).fits_in(total + (whole > 0 ? total * whole : needs * pooled));
+    }
+
     // Work held ahead would keep a machine full for ever, so there is none where an earlier job could run.
     Option best_ahead(Lane& lane) {
         const Batch& batch = lane.batch();
-        const auto jobs = static_cast<std::int64_t>(work_ahead_ms / std::max(batch.mean_run_ms, 1.0));
-        if (batch.runs_seen < runs_to_judge_by || jobs == 0 || passed_ >= ahead_depth) return {};
+        if (batch.runs_seen < runs_to_judge_by || batch.mean_run_ms > longest_short_job_ms ||
+            passed_ >= ahead_depth)
+            return {};
         for (; marked_ < candidates_.size(); ++marked_) {
             for (const Fit& fit : candidates_[marked_].shape->fits) fit.slot->mark = plan_;
         }
-        const std::int64_t depth = 1 + std::min(jobs, max_jobs_ahead);
+        const double jobs_per_core =
+            std::min(work_ahead_ms / std::max(batch.mean_run_ms, 1.0), max_jobs_ahead);
         Option best;
         for (const Fit& fit : lane.shape->fits) {
             const Slot& slot = *fit.slot;
             if (slot.mark == plan_ || slot.reservation || fit.match.cards.any() ||
-                !(slot.used + fit.match.needs).fits_in(slot.machine->total * depth) || !is_allowed(lane, fit))
+                !has_room_ahead(slot, fit.match.needs, jobs_per_core) || !is_allowed(lane, fit))
                 continue;
             keep_better(best, {.fit = &fit, .ahead = true}, lane);
         }

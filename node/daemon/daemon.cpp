@@ -1,5 +1,6 @@
 #include "node/daemon/daemon.hpp"
 
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -28,7 +29,7 @@ constexpr Millis ready_anyway_after_restart = 2s;
 constexpr Millis ready_anyway_after_joining = 10s;
 constexpr Millis handover_limit = 15s;
 constexpr Millis restart_limit = 1s;
-constexpr Millis free_disk_period = 1min;
+constexpr Millis free_disk_period = 1min, memory_return_period = 1min;
 constexpr Millis address_check_period = 5s;
 constexpr std::uint64_t largest_default_cache = 50 * gib, largest_default_image_cache = 100 * gib;
 constexpr std::size_t max_stalled_bytes = 64 * mib;
@@ -100,6 +101,7 @@ public:
         loop_.every(DiskWatch::period, [this] { check_disk(); });
         loop_.every(Checkups::period, [this] { checkups_.tick(); });
         loop_.every(free_disk_period, [this] { check_free_disk(); });
+        loop_.every(memory_return_period, [] { malloc_trim(0); });
         loop_.every(Desk::period, [this] { desk_.tick(); });
         loop_.every(address_check_period, [this] { check_address(); });
         loop_.every(NodeLog::flood_period, [this] { premises_.log.sum_up_repeats(); });

@@ -30,7 +30,8 @@ def lab(program: Path, count: int, flags: Sequence[str]) -> Iterator[dict[Node, 
           ExitStack() as running):
         machines = [network.add_machine(f"node{number}") for number in range(count)]
         network.introduce_all()
-        nodes = [Node(program, Path(scratch, f"node{number}"), machine.prefix)
+        nodes = [Node(program, Path(scratch, f"node{number}"),
+                      ["nsenter", f"--target={machine.pid}", "--net", "--uts"])
                  for number, machine in enumerate(machines)]
         join: list[str] = []
         for node in nodes:

@@ -87,6 +87,14 @@ TEST_CASE_METHOD(Pool, "a fenced job waits for a machine that can freeze it", "[
     CHECK(plan() == "3");
 }
 
+TEST_CASE_METHOD(Pool, "many cores pool their work ahead for jobs of a second, but not for long ones",
+                 "[scheduler]") {
+    const Millis run_time = GENERATE(Millis(1s), Millis(2s));
+    machine(1, 40);
+    learn(submit(100, {{"RequestMemory", "10"}}), run_time);
+    CHECK(plan().size() == (run_time == 1s ? 44 : 40));
+}
+
 TEST_CASE_METHOD(Pool, "only a batch of short jobs is sent ahead, and not past an earlier job",
                  "[scheduler]") {
     machine(1, 2);
@@ -95,7 +103,7 @@ TEST_CASE_METHOD(Pool, "only a batch of short jobs is sent ahead, and not past a
     const bool is_short = GENERATE(true, false);
     const bool earlier_waits = GENERATE(true, false);
     if (earlier_waits) submit(1, {{"JobPrio", "1"}, {"RequestCpus", "2"}});
-    learn(id, is_short ? 50ms : 200ms);
+    learn(id, is_short ? 50ms : 300ms);
     CHECK(plan() == (is_short && !earlier_waits ? "1111" : ""));
     CHECK(std::ranges::all_of(last, &Scheduler::Choice::ahead));
 }
