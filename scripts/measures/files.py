@@ -16,7 +16,7 @@ from .reporting import compare, report
 MIB = 1 << 20
 # Until then grid cannot be sure to notice a change.
 SETTLING_S = 2.1
-SWARM_NODES, SWARM_MIB, LINK_RATE = 20, 256, "80mbit"
+SWARM_NODES, SWARM_MIB, LINK_RATE = 20, 256, "50mbit"
 
 
 def write_noise(path: Path, mebibytes: int) -> str:

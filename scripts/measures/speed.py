@@ -47,7 +47,8 @@ def throughput(options: Options) -> None:
             rates["grid, three voters"].append(grid_jobs_per_second(node, options.jobs))
             for peer in peers:
                 jobs = str(max(1, options.jobs // peer.slowness))
-                rates[peer.name].append(peer.measure("jobs_per_s", "throughput", jobs, "transfer"))
+                # Told that there are no output files, HTCondor does not pause for a second to look for them.
+                rates[peer.name].append(peer.measure("jobs_per_s", "throughput", jobs, "listed"))
     compare(f"Jobs a second, on {sum(SLOTS)} slots and {CORES} cores", rates, 0, options.chart("throughput"))
 
 
