@@ -188,7 +188,9 @@ TEST_CASE("an input that is damaged while the others arrive never reaches the jo
     const auto batch = story.submit(pool[0], {.program{.inputs = 100}, .input_bytes = size});
     BlobDisk& disk = pool[3].blob_disk();
     const auto is_whole = [](const auto& entry) { return entry.second.data.size() == size; };
-    pool.await([&] { return std::ranges::any_of(disk.files, is_whole) ? "" : "no input has arrived"; });
+    for (int steps = 0; steps < 10'000 && std::ranges::none_of(disk.files, is_whole); ++steps)
+        story.world.run_for(1ms);
+    REQUIRE(std::ranges::any_of(disk.files, is_whole));
     for (const std::size_t peer : {0, 1, 2}) pool.network.cut(pool[peer].id(), pool[3].id(), 1s);
     story.world.run_for(500ms);
     REQUIRE(pool.history.count(batch, EventKind::started) == 0);
