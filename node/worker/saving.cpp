@@ -13,6 +13,14 @@ constexpr Millis snapshot_retry = 250ms;
 
 }  // namespace
 
+// The same attempt may have saved before its node restarted, or before a power cut hid that it had begun.
+std::uint32_t Worker::Task::next_serial() {
+    for (const store::Checkpoint& saved : assignment.checkpoints) {
+        if (saved.attempt == assignment.id.number) saving.serial = std::max(saving.serial, saved.serial);
+    }
+    return ++saving.serial;
+}
+
 bool Worker::is_carried(const Task& task) const {
     return task.setup && task.setup->checkpointing.is_carried(context_.view.roster().settings.carry_files);
 }
@@ -71,7 +79,7 @@ void Worker::save_at_end(const TaskPtr& task, const std::function<void()>& then)
     // One with no files still tells the next attempt why.
     has_files ? save(
                     task, exit.signal != 0 && !exit.saved, [] {}, done)
-              : commit(task, ++task->saving.serial, {}, [done](const Result<Done>&) { done(); });
+              : commit(task, task->next_serial(), {}, [done](const Result<Done>&) { done(); });
 }
 
 void Worker::recall_inputs(const TaskPtr& task, const std::function<void()>& then) {
@@ -176,7 +184,7 @@ void Worker::save(const TaskPtr& task, bool may_be_torn, const std::function<voi
         }
         return Copy{filled_among(writer.files()), writer.finish()};
     };
-    const std::uint32_t serial = ++task->saving.serial;
+    const std::uint32_t serial = task->next_serial();
     in_background(context_.environment, Threads::files, work,
                   [this, task, copied, done, serial](Result<Copy> copy) {
                       copied();

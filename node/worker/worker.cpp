@@ -110,10 +110,6 @@ void Worker::adopt(Task& task) {
     task.exit = std::move(unclaimed_.extract(task.assignment.id).mapped());
     task.started = !task.exit || task.exit->failure.empty();
     task.setup = std::make_shared<Setup>(plan_without_inputs(task.assignment, site_for(task.assignment)));
-    for (const store::Checkpoint& saved : task.assignment.checkpoints) {
-        if (saved.attempt == task.assignment.id.number)
-            task.saving.serial = std::max(task.saving.serial, saved.serial);
-    }
 }
 
 Site Worker::site_for(const Assignment& assignment) const {

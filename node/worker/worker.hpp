@@ -83,6 +83,7 @@ private:
         Saving saving;
         Millis frozen_for{};  // for the owner, until the present spell
 
+        std::uint32_t next_serial();
         bool may_have_logs() const { return started || adopted; }
         bool has_processes() const { return !exit && (stage == Stage::running || adopted); }
         bool may_run(Millis now) const { return !fence || now < fence->run_until; }

@@ -97,9 +97,10 @@ def test_a_home_is_away_while_its_jobs_run(pool):
     batch = sh.submit_script(*script, count=2)
     taken = sh.submit_script(f"{gate.wait}\necho taken > taken", script[2])
     home.lose_power()
+    away = pool.others(home)[0].shell()
+    pool.await_state(home, "down", pool.coordinator(away.node))  # or a delivery would be on its way
     gate.open()
 
-    away = pool.others(home)[0].shell()
     away.grid(f"wait {batch} {taken}")
     assert away.grid(f"logs {batch}.1").stdout == f"out {batch}.1\n"
     assert f"still to be delivered on {home.name}" in away.grid(f"fetch {batch}").stderr

@@ -35,7 +35,7 @@ void PretendSandboxes::prepare(node::Setup& setup) {
     folders_.insert(name);
 }
 
-// It holds what an earlier attempt of the same job had printed.
+// It holds what the same job had printed, in this attempt if a power cut has hidden its start.
 void PretendSandboxes::check_checkpoint(const node::Setup& setup) {
     const store::File* file = setup.checkpoint.find(store::result_stdout);
     if (file == nullptr) return;
@@ -44,7 +44,7 @@ void PretendSandboxes::check_checkpoint(const node::Setup& setup) {
     const store::AttemptId own = *node::attempt_named(setup.launch.name);
     const store::AttemptId saver{own.job,
                                  static_cast<std::uint32_t>(std::stoul(data.substr(data.find('#') + 1)))};
-    world_.require(saver.number < own.number && data == Program::from(setup.launch.argv).printed(saver),
+    world_.require(saver.number <= own.number && data == Program::from(setup.launch.argv).printed(saver),
                    "{} has a wrong checkpoint", setup.launch.name);
     world_.fault(machine_, "RESUMES", setup.launch.name);
 }
