@@ -71,6 +71,14 @@ void Referee::tick(Commands& commands) {
 
 void Referee::judge(Ending ending, const store::Placement& placement, Commands& commands) {
     const bool rules = context_.view.roster().format >= 3;
+    const auto was_asked = [&](NodeId holder) {
+        return std::ranges::count(ending.lacking_inputs, holder) > 0;
+    };
+    if (!ending.lacking_inputs.empty() &&
+        !std::ranges::all_of(queue_.inputs(ending.id.job.batch).holders, was_asked)) {
+        ending.hold.reset();
+        ending.reason = "its inputs have moved to another machine";
+    }
     store::Command command;
     if (rules && ending.outcome) {
         command = judge_exit(std::move(ending), placement);

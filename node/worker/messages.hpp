@@ -58,8 +58,10 @@ struct Ending {
     bool returned = false;       // it never started
     bool machine_fault = false;  // this machine should rest
     bool prolog_failed = false;
-    bool for_owner = false;  // of the desktop
-    GRID_FIELDS(id, started, outcome, hold, reason, returned, machine_fault, prolog_failed, for_owner)
+    bool for_owner = false;              // of the desktop
+    std::vector<NodeId> lacking_inputs;  // for a hold: the holders that it was told of, and asked in vain
+    GRID_FIELDS(id, started, outcome, hold, reason, returned, machine_fault, prolog_failed, for_owner,
+                lacking_inputs)
 };
 
 // What a running attempt has used so far.

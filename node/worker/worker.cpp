@@ -28,8 +28,10 @@ bool is_machines_fault(const Error& error) {
     return std::ranges::count(codes, error.code) > 0;
 }
 
-Error inputs_lost(const Error& cause) {
-    return {"its inputs were lost: " + cause.message, "submit it again", cause.code};
+store::Reason inputs_lost(const Error& cause) {
+    return {
+        fmt::format("its inputs were lost: {}; submit it again", cause.message.substr(0, max_reason_bytes)),
+        HoldCode::input};
 }
 
 }  // namespace
@@ -170,7 +172,8 @@ void Worker::on_fetched(const TaskPtr& task, std::shared_ptr<Setup> setup) {
 void Worker::on_fetch_failure(const TaskPtr& task, const Error& error) {
     if (task->stage != Stage::fetching) return;
     if (error.code == files_lost && task->adopted) return on_fetched(task, task->setup);
-    if (error.code == files_lost) return fail(task, inputs_lost(error), HoldCode::input);
+    if (error.code == files_lost)
+        return end(task, {.hold = inputs_lost(error), .lacking_inputs = task->assignment.inputs.holders});
     const bool disk_may_recover = is_machines_fault(error) && task->has_processes();
     if (error.code != "unavailable" && !disk_may_recover) return fail(task, error, HoldCode::input);
     // It is given back so that the next attempt learns of newer copies.

@@ -57,6 +57,10 @@ TEST_CASE("pools weather storms") {
     }
 }
 
+TEST_CASE("a worker that was told of one copy of the inputs, since damaged, gets to hear of the second") {
+    for_each_seed(storms, 5725, 1, weather_storm);
+}
+
 TEST_CASE("pools weather thousands of storms", "[.long]") { for_each_seed(storms, 0, 10'000, weather_storm); }
 
 TEST_CASE("a seed replays exactly") {
