@@ -144,5 +144,11 @@ if(GRID_TESTS)
   grid_test(sim grid_node ${sim_sources})
   target_compile_options(sim_test PRIVATE -O1)  # it runs for longer than it compiles
 
+  file(GLOB load_sources CONFIGURE_DEPENDS tests/bench/*.cpp)
+  add_executable(grid_load ${load_sources})
+  grid_bundle(grid_load ${load_sources})
+  target_link_libraries(grid_load PRIVATE grid_node)
+  target_include_directories(grid_load PRIVATE ${CMAKE_BINARY_DIR}/include/tests)
+
   add_library(nvml_stand_in MODULE tests/e2e/nvml_stand_in.cpp)
 endif()

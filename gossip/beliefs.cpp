@@ -1,6 +1,7 @@
 #include "gossip/beliefs.hpp"
 
 #include "gossip/lifeguard.hpp"
+#include "gossip/neighbours.hpp"
 
 namespace grid::gossip {
 namespace {
@@ -10,13 +11,6 @@ constexpr Millis fetch_patience = 100ms;
 // A suspect's refutation may have missed this node alone, so it asks four times before the end.
 constexpr Millis warning_time = 1s;
 constexpr Millis warning_period = 250ms;
-
-// The finaliser of SplitMix64.
-std::uint64_t mix(std::uint64_t value) {
-    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
-    value = (value ^ value >> 27) * 0x94d049bb133111eb;
-    return value ^ value >> 31;
-}
 
 // The digest is the exclusive or of these, so a change costs two of them.
 std::uint64_t fingerprint(NodeId node, const Beliefs::Entry& entry) {
@@ -95,10 +89,11 @@ void Beliefs::advertise(Bytes advert) {
 
 void Beliefs::leave() { believe(self_, entries_.at(self_).incarnation, Liveness::down, true); }
 
-bool Beliefs::hear(const Rumour& rumour, Millis now) {
+bool Beliefs::hear(const Rumour& rumour, Millis now, bool in_sync) {
     const auto found = entries_.find(rumour.node);
     if (found == entries_.end() || rumour.incarnation == 0) return false;
     Entry& entry = found->second;
+    if (entry.incarnation == 0) entry.is_old_news = in_sync && is_large();
     const bool newer = rumour.incarnation > entry.incarnation;
     const bool current = rumour.incarnation >= entry.incarnation;
     const bool held_down = entry.peer.liveness == Liveness::down;
@@ -193,6 +188,7 @@ void Beliefs::suspect(const Rumour& rumour, Millis now) {
 
 void Beliefs::believe(NodeId node, std::uint64_t incarnation, Liveness liveness, bool left) {
     Entry& entry = entries_.at(node);
+    const bool is_news = incarnation != 0 && (entry.incarnation != 0 || !entry.is_old_news);
     const bool moves =
         entry.incarnation == 0 || (entry.peer.liveness == Liveness::down) != (liveness == Liveness::down);
     if (entry.peer.liveness != liveness || entry.peer.left != left) changed_.insert(node);
@@ -206,7 +202,7 @@ void Beliefs::believe(NodeId node, std::uint64_t incarnation, Liveness liveness,
 
     if (moves) enter_rotations(node);
     suspicions_.erase(node);
-    if (incarnation != 0) news_.add(node);
+    if (is_news) news_.add(node);
 }
 
 void Beliefs::set_advert(NodeId node, std::uint64_t version, Bytes advert) {
@@ -216,20 +212,35 @@ void Beliefs::set_advert(NodeId node, std::uint64_t version, Bytes advert) {
     entry.advert_version = version;
     entry.peer.advert = std::move(advert);
     digest_ ^= fingerprint(node, entry);
-    if (entry.incarnation != 0) news_.add(node);
+    if (entry.incarnation != 0 && !std::exchange(entry.is_old_news, false)) news_.add(node);
 }
 
 void Beliefs::enter_rotations(NodeId node) {
     if (node == self_) return;
     if (entries_.at(node).peer.liveness == Liveness::down) {
         to_retry.add(node);
-    } else {
+    } else if (to_tell.size() < max_full_mesh) {
         to_probe.add(node);
         to_tell.add(node);
     }
 }
 
+bool Beliefs::is_large() const { return entries_.size() > max_full_mesh + 1; }
+
+void Beliefs::review_neighbours() {
+    if (!std::exchange(neighbours_stale_, false)) return;
+    std::vector<NodeId> living;
+    for (const auto& [node, entry] : entries_) {
+        if (node != self_ && entry.incarnation != 0 && entry.peer.liveness != Liveness::down)
+            living.push_back(node);
+    }
+    const std::set<NodeId> neighbours = neighbours_of(self_, living);
+    to_probe.assign(neighbours);
+    to_tell.assign(neighbours);
+}
+
 void Beliefs::leave_rotations(NodeId node) {
+    neighbours_stale_ = true;
     for (Rotation* rotation : {&to_probe, &to_tell, &to_retry}) rotation->remove(node);
 }
 

@@ -33,6 +33,7 @@ public:
         std::uint64_t advert_version = 0;  // of peer.advert
         std::uint64_t advert_offered = 0;  // the newest that any rumour has named
         Millis next_fetch{};
+        bool is_old_news = false;  // first heard of in a sync, so the pool knows it already
     };
 
     Beliefs(NodeId self, std::uint64_t incarnation);
@@ -49,7 +50,7 @@ public:
     void leave();
 
     // Of another node. True if the teller should now be asked for that node's advert.
-    bool hear(const Rumour& rumour, Millis now);
+    bool hear(const Rumour& rumour, Millis now, bool in_sync = false);
     // Of this node. True if it had to be refuted.
     bool hear_of_self(const Rumour& rumour);
     void store(const Advert& advert);
@@ -63,7 +64,11 @@ public:
     std::vector<NodeId> take_news(std::size_t count);
     std::set<NodeId> take_changed() { return std::exchange(changed_, {}); }
 
-    // The first two hold the same nodes: all others that have been heard of and are not down.
+    // Some nodes are not neighbours.
+    bool is_large() const;
+    void review_neighbours();
+
+    // The first two hold the neighbours, which are among those that have been heard of and are not down.
     Rotation to_probe;
     Rotation to_tell;
     Rotation to_retry;  // those that are down
@@ -88,6 +93,7 @@ private:
     NewsQueue news_;
     std::set<NodeId> changed_;
     std::uint64_t digest_ = 0;
+    bool neighbours_stale_ = false;
 };
 
 }  // namespace grid::gossip

@@ -24,10 +24,10 @@ inline Millis suspicion_timeout(std::size_t pool_size, std::size_t confirmations
     return Millis{std::lround(shortest * (3 - 2 * confirmed))};
 }
 
-// How often each node passes a rumour on. A given node then misses it with a chance of about e to the
-// minus this, which makes it rare that any does; anti-entropy covers that case.
+// How often each node passes a rumour on. The most reaches three quarters of its neighbours, so a node
+// rarely misses it; anti-entropy covers that case.
 inline int times_to_tell(std::size_t pool_size) {
-    return 2 * static_cast<int>(std::bit_width(pool_size)) + 2;
+    return std::min(2 * static_cast<int>(std::bit_width(pool_size)) + 2, 12);
 }
 
 // Signs that this node is the slow one make it probe less often, and wait longer for answers.

@@ -13,7 +13,7 @@ constexpr std::size_t max_queued_bytes = 4 * max_message_bytes;
 constexpr std::size_t bookkeeping_bytes = kib;
 // Covers one lost SYN and a handshake with a busy machine.
 constexpr Millis connect_patience = 3s;
-// Longer than a round of probes in a pool of a hundred.
+// Longer than a round of probes.
 constexpr Millis idle_limit = 1min;
 // A peer that restarts is found again at once, and a dead one costs five refusals a second.
 constexpr int first_reconnect_ms = 25;

@@ -35,6 +35,8 @@ constexpr Millis retry_period = 1s;  // of one down peer
 constexpr Millis greeting_time = 5s;
 constexpr Millis longest_greeting_pause = 400ms;
 constexpr std::size_t greetings_per_tick = 4;
+// In a large pool gossip gets this long to bring word of a newcomer, or all would connect to it.
+constexpr Millis greeting_delay = 3s;
 
 // A longer gap between calls means that this node stalled. The rest of it is held against no peer.
 constexpr Millis longest_step = 4 * Membership::tick_period;
@@ -86,7 +88,7 @@ private:
     void on(NodeId from, const Adverts& reply);
 
     void advance_clock(Millis now);
-    void hear(NodeId from, const std::vector<Rumour>& rumours);
+    void hear(NodeId from, const Message& message);
     void start_probe();
     void ask_helpers(std::uint64_t number, Probe& probe);
     void review_probes();
@@ -136,8 +138,9 @@ void Membership::Protocol::set_roster(const std::vector<NodeId>& roster, Millis 
         if (find(node) == nullptr) added.add(node);
         beliefs_.add(node);
     }
+    const Millis due = synced_ && beliefs_.is_large() ? clock_ + greeting_delay : clock_;
     for (const NodeId node : added.deal(added.size(), random_)) {
-        greetings_.emplace(clock_, Greeting{node, clock_ + greeting_time});
+        greetings_.emplace(due, Greeting{node, clock_ + greeting_time});
     }
     if (added.size() != 0) next_sync_ = clock_;
     if (!left_) greet();
@@ -162,6 +165,7 @@ void Membership::Protocol::set_hint(Hint hint) {
 void Membership::Protocol::tick(Millis now) {
     if (left_) return;
     advance_clock(now);
+    beliefs_.review_neighbours();
     review_probes();
     review_relays();
     for (const NodeId node : beliefs_.review_suspects(clock_)) send(node, Ping{});
@@ -175,7 +179,7 @@ void Membership::Protocol::tick(Millis now) {
 void Membership::Protocol::receive(NodeId from, const Message& message, Millis now) {
     if (left_ || from == self_ || find(from) == nullptr) return;
     advance_clock(now);
-    hear(from, message.rumours);
+    hear(from, message);
     std::visit([&](const auto& body) { on(from, body); }, message.body);
     report_changes();
     host_.heard(from, message.hint);
@@ -183,10 +187,9 @@ void Membership::Protocol::receive(NodeId from, const Message& message, Millis n
 
 void Membership::Protocol::leave() {
     if (std::exchange(left_, true)) return;
-    // In a larger pool the rest hear it from these; more would evict connections that still hold a goodbye.
-    constexpr std::size_t max_goodbyes = 128;
+
     beliefs_.leave();
-    for (const NodeId peer : beliefs_.to_tell.deal(max_goodbyes, random_)) send(peer, News{});
+    for (const NodeId peer : beliefs_.to_tell.deal(beliefs_.to_tell.size(), random_)) send(peer, News{});
     report_changes();
 }
 
@@ -251,12 +254,13 @@ void Membership::Protocol::advance_clock(Millis now) {
 }
 
 // Rumours name only the version of an advert, so that its bytes reach each node about once.
-void Membership::Protocol::hear(NodeId from, const std::vector<Rumour>& rumours) {
+void Membership::Protocol::hear(NodeId from, const Message& message) {
+    const bool is_sync = std::holds_alternative<Sync>(message.body);
     Fetch fetch;
-    for (const Rumour& rumour : rumours) {
+    for (const Rumour& rumour : message.rumours) {
         if (rumour.node == self_) {
             if (beliefs_.hear_of_self(rumour)) health_.worsen();
-        } else if (beliefs_.hear(rumour, clock_)) {
+        } else if (beliefs_.hear(rumour, clock_, is_sync && rumour.node != from)) {
             fetch.nodes.push_back(rumour.node);
         }
     }

@@ -4,6 +4,7 @@
 #include <random>
 #include <vector>
 
+#include <set>
 #include "base/node_id.hpp"
 
 namespace grid::gossip {
@@ -21,6 +22,14 @@ public:
         if (place == nodes_.end()) return;
         if (static_cast<std::size_t>(place - nodes_.begin()) < dealt_) --dealt_;
         nodes_.erase(place);
+    }
+
+    // Those that stay keep their turns.
+    void assign(std::set<NodeId> wanted) {
+        for (const NodeId node : std::vector(nodes_)) {
+            if (wanted.erase(node) == 0) remove(node);
+        }
+        for (const NodeId node : wanted) add(node);
     }
 
     // `count` different nodes, or all if there are fewer.

@@ -53,10 +53,10 @@ private:
 
 class RocksView : public View {
 public:
-    // It shows the first `count` writes of `unwritten` too.
-    RocksView(rocksdb::DB& db, Alarm& alarm, const Overlay& unwritten, std::size_t count)
+    // It shows the writes of `unwritten` too.
+    RocksView(rocksdb::DB& db, Alarm& alarm, const Overlay& unwritten)
         : db_(db), alarm_(alarm), snapshot_(db.GetSnapshot()), rows_(db, options()) {
-        rows_.copy(unwritten, count);
+        rows_.copy(unwritten);
     }
     RocksView(const RocksView&) = delete;
     ~RocksView() override { db_.ReleaseSnapshot(snapshot_); }
@@ -129,28 +129,28 @@ public:
 
     std::optional<std::string> get(std::string_view key) const override {
         std::string value;
-        const rocksdb::Status status = unwritten_.get(key, value);
+        const rocksdb::Status status = turn_.get(key, value);
         if (status.IsNotFound()) return std::nullopt;
         alarm_->check_read(status, db_);
         return value;
     }
 
     void scan(std::string_view prefix, std::string_view from, const Visitor& visit) const override {
-        alarm_->check_read(unwritten_.scan(prefix, from, visit), db_);
+        alarm_->check_read(turn_.scan(prefix, from, visit), db_);
     }
 
-    void put(std::string_view key, std::string_view value) override { unwritten_.put(key, value); }
-    void erase(std::string_view key) override { unwritten_.erase(key); }
+    void put(std::string_view key, std::string_view value) override { turn_.set(key, value); }
+    void erase(std::string_view key) override { turn_.set(key, std::nullopt); }
 
     void erase_prefix(std::string_view prefix) override {
         if (!key_after(prefix).empty() &&
             keys_of(*this, prefix, max_erased_singly).size() == max_erased_singly)
-            unwritten_.erase_stored(prefix);
-        erase_all(*this, prefix);  // what that leaves: only the overlay's own keys
+            return turn_.erase_prefix(prefix);
+        erase_all(*this, prefix);
     }
 
     std::unique_ptr<View> view() const override {
-        return std::make_unique<RocksView>(db_, *alarm_, unwritten_, writes_of_ended_turns_);
+        return std::make_unique<RocksView>(db_, *alarm_, unwritten_);
     }
 
     void flush(std::function<void()> done) override {
@@ -172,7 +172,7 @@ public:
 
     std::string loss() const override { return opened_.loss; }
     std::string stall() const override { return opened_.stall; }
-    std::size_t stalled_bytes() const override { return stalled() ? unwritten_.bytes() : 0; }
+    std::size_t stalled_bytes() const override { return stalled() ? unwritten_.bytes() + turn_.bytes() : 0; }
     std::string damage() const override { return alarm_->damage(); }
 
 private:
@@ -186,9 +186,10 @@ private:
     }
 
     void write_turn() {
-        if (!stalled()) stall_unless(unwritten_.write());
+        if (!stalled()) stall_unless(turn_.write());
         stall_unless(folder_.log_failure());
-        writes_of_ended_turns_ = unwritten_.count();
+        unwritten_.copy(turn_);
+        turn_.clear();
     }
 
     rocksdb::Status flush_log() {
@@ -226,8 +227,8 @@ private:
     RocksFolder::Opened opened_;
     rocksdb::DB& db_ = *opened_.db;
     Post post_;
-    Overlay unwritten_{db_};  // this turn; after a stall, all since
-    std::size_t writes_of_ended_turns_ = 0;
+    Overlay unwritten_{db_};  // the turns that have ended since a stall
+    Overlay turn_{&unwritten_};
     FlushQueue flushes_;
     std::shared_ptr<Done> open_ = std::make_shared<Done>();  // posted functions may outlive the database
     std::optional<Worker> flusher_;

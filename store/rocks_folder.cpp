@@ -47,6 +47,9 @@ rocksdb::Options small_footprint() {
     options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(tables));
     options.write_buffer_size = 4 * mib;
     options.max_write_buffer_number = 2;
+    options.memtable_prefix_bloom_size_ratio = 0.02;  // a job that has not run is looked up in vain
+    options.memtable_whole_key_filtering = true;
+    options.allow_concurrent_memtable_write = false;
     options.compression = rocksdb::kLZ4Compression;
     options.allow_fallocate = false;
     options.max_open_files = 64;

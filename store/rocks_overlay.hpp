@@ -3,7 +3,8 @@
 // It includes RocksDB, so keep it out of other headers.
 
 #include <rocksdb/db.h>
-#include <rocksdb/utilities/write_batch_with_index.h>
+
+#include <map>
 
 #include "store/table.hpp"
 
@@ -12,34 +13,41 @@ namespace grid::store {
 // The least key above all that start with `prefix`; empty if there is none.
 std::string key_after(std::string_view prefix);
 
-// Writes that RocksDB has not been given, and reads that see them over what it has.
+// Writes that RocksDB has not been given, and reads that see them over what it has. It keeps only the last
+// write of each key, and hands them over in order, which RocksDB takes far quicker than as they came.
 class Overlay {
 public:
     explicit Overlay(rocksdb::DB& db, rocksdb::ReadOptions base = {}) : db_(db), base_(std::move(base)) {}
+    // Over an overlay that outlives it.
+    explicit Overlay(const Overlay* below) : db_(below->db_), below_(below) {}
 
     rocksdb::Status get(std::string_view key, std::string& value) const;
     rocksdb::Status scan(std::string_view prefix, std::string_view from, const Table::Visitor& visit) const;
 
-    void put(std::string_view key, std::string_view value);
-    void erase(std::string_view key);
-    // Hides RocksDB's keys with the prefix, but not the overlay's own. key_after(prefix) must exist.
-    void erase_stored(std::string_view prefix);
-    // Repeats the first `count` writes of another.
-    void copy(const Overlay& other, std::size_t count);
+    // Nothing erases it.
+    void set(std::string_view key, std::optional<std::string_view> value);
+    // key_after(prefix) must exist.
+    void erase_prefix(std::string_view prefix);
+    // Repeats the writes of another.
+    void copy(const Overlay& other);
+    void clear();
 
-    std::size_t count() const { return batch_.GetWriteBatch()->Count(); }
-    std::size_t bytes() const { return batch_.GetWriteBatch()->GetDataSize(); }
+    // Of all its writes, even those that were replaced.
+    std::size_t bytes() const { return bytes_; }
     // Gives the writes to RocksDB, all or none, and keeps them if that fails.
     rocksdb::Status write();
 
 private:
+    rocksdb::Status scan_below(std::string_view prefix, std::string_view from,
+                               const Table::Visitor& visit) const;
     bool range_erased(std::string_view key) const;
 
     rocksdb::DB& db_;
     rocksdb::ReadOptions base_;
-    // Mutable because RocksDB does not mark its reads const. Of two writes to a key, reads see the later.
-    mutable rocksdb::WriteBatchWithIndex batch_{rocksdb::BytewiseComparator(), 0, /*overwrite_key=*/true};
-    std::vector<std::string> erased_prefixes_;
+    const Overlay* below_ = nullptr;
+    std::vector<std::string> erased_prefixes_;  // before any of the rows was written
+    std::map<std::string, std::optional<std::string>, std::less<>> rows_;
+    std::size_t bytes_ = 0;
 };
 
 }  // namespace grid::store

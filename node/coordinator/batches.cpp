@@ -9,12 +9,25 @@
 namespace grid::node {
 namespace {
 
-constexpr std::size_t kept = 64;
+// Beyond this number of batches, it keeps only what fits in this much memory.
+constexpr std::size_t least_kept = 64, most_kept_bytes = 32 * mib;
 constexpr job::Proc amendments_checked = 500;
 
 job::Attributes merged(job::Attributes changes, job::Attributes earlier) {
     changes.merge(earlier);
     return changes;
+}
+
+// Roughly, when decoded.
+std::size_t memory_of(const job::Description& description) {
+    std::size_t bytes =
+        32 * kib + description.shapes.size() * kib + description.runs.size() * sizeof(job::Run);
+    for (const auto& [name, source] : description.batch.shared) bytes += 16 * source.size();
+    for (const job::Column& column : description.batch.columns) {
+        bytes += 64 * kib;
+        for (const Bytes& block : column.blocks) bytes += block.size();
+    }
+    return bytes;
 }
 
 using Range = std::pair<job::Proc, job::Proc>;
@@ -115,11 +128,13 @@ void Batches::Loaded::check(job::Proc first, job::Proc end, const job::Attribute
 Batches::Loaded& Batches::get(job::BatchId id) {
     auto found = loaded_.find(id);
     if (found == loaded_.end()) {
-        if (loaded_.size() >= kept) {
-            loaded_.erase(std::ranges::min_element(loaded_, {},
-                                                   [](const auto& each) { return each.second.last_use_; }));
+        while (loaded_.size() >= least_kept && bytes_ > most_kept_bytes) {
+            const auto oldest =
+                std::ranges::min_element(loaded_, {}, [](const auto& each) { return each.second.last_use_; });
+            bytes_ -= memory_of(*loaded_.extract(oldest).mapped().description);
         }
         found = loaded_.try_emplace(id, queue_, id, *queue_.batch(id)).first;
+        bytes_ += memory_of(*found->second.description);
     }
     found->second.last_use_ = ++uses_;
     return found->second;

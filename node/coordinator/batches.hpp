@@ -46,6 +46,7 @@ private:
     const store::Queue& queue_;
     std::map<job::BatchId, Loaded> loaded_;
     std::uint64_t uses_ = 0;
+    std::size_t bytes_ = 0;
 };
 
 }  // namespace grid::node

@@ -12,7 +12,6 @@ using store::EventKind;
 // With the shares of requests and policies, these keep an entry under 1 MiB.
 constexpr std::size_t reported_bytes_per_entry = 250 * kib;
 constexpr std::size_t assignments_per_entry = 1000;
-constexpr std::size_t orders_bytes = 1 * mib;
 
 constexpr Millis check_period = 200ms;
 // A check that is later than this shows that the coordinator itself stood still.
@@ -156,8 +155,11 @@ void Dispatcher::call_off(NodeId node, AttemptId id, bool finished) {
     const bool stopped = attempt && attempt->outcomes.empty();
     if (stopped && may_yet_save(id)) {
         const Active was{.number = id.number, .placement = attempt->placements.front()};
-        return context_.calls.tell(
-            node, Orders{.over{id}, .stopped{id}, .interrupted{id}, .reminder = assignment_of(id.job, was)});
+        Templates templates;
+        return context_.calls.tell(node, Orders{.over{id},
+                                                .stopped{id},
+                                                .interrupted{id},
+                                                .reminder = assignment_of(id.job, was, templates)});
     }
     unsent_[node].over.push_back(id);
     if (stopped) unsent_[node].stopped.push_back(id);
@@ -370,48 +372,6 @@ void Dispatcher::interrupt(AttemptId id, const Active& active) {
     const auto wishes = job::checkpointing_of(batches_.get(id.job.batch).ad(id.job.batch, id.job.proc));
     if (wishes.is_carried(roster.settings.carry_files))
         backlog_.let_cool(id.job, context_.now() + wishes.grace + roster.settings.lease);
-}
-
-Assignment Dispatcher::assignment_of(store::JobId job, const Active& active) {
-    const store::BatchRecord batch = *queue_.batch(job.batch);
-    return {
-        .id = {job, active.number},
-        .ordinal = queue_.latest(job)->ordinal,
-        .started = active.started_at.has_value(),
-        .ahead = active.ahead,
-        .resources = active.placement.resources,
-        .attributes = batches_.get(job.batch).attributes(job.proc),
-        .inputs = queue_.inputs(job.batch),
-        .owner = batch.owner,
-        .uid = store::job_uid(state_, batch.owner),
-        .home = batch.home,
-        .submitted_at = batch.submitted_at,
-        .limited = context_.view.roster().format >= 3,
-        .time_limit = scheduler_.time_limit(job),
-        .cards = active.placement.cards,
-        .resumes = worker(active.placement.node).resumes,
-        .checkpoints = batch.has_checkpoints ? queue_.checkpoints(job) : std::vector<store::Checkpoint>{}};
-}
-
-void Dispatcher::send_orders() {
-    for (auto& [node, unsent] : std::exchange(unsent_, {})) {
-        Orders orders{.over = std::move(unsent.over),
-                      .confirmed = std::move(unsent.confirmed),
-                      .stopped = std::move(unsent.stopped),
-                      .interrupted = std::move(unsent.interrupted)};
-        std::size_t bytes = 0;
-        for (const store::JobId job : unsent.assigned) {
-            const auto active = active_.find(job);
-            if (active == active_.end() || active->second.ending || !worker(node).jobs.contains(job))
-                continue;
-            bytes += encode(orders.assigned.emplace_back(assignment_of(job, active->second))).size();
-            if (bytes < orders_bytes) continue;
-            context_.calls.tell(node, std::exchange(orders, {}));
-            bytes = 0;
-        }
-        if (!orders.assigned.empty() || !orders.over.empty() || orders.confirmed)
-            context_.calls.tell(node, orders);
-    }
 }
 
 const Gauge* Dispatcher::gauge(store::JobId job) const {

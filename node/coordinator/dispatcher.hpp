@@ -75,6 +75,14 @@ private:
         std::optional<Confirmation> confirmed;
     };
 
+    // What all the assignments of a batch share. It holds until the next entry is applied.
+    struct Template {
+        store::BatchRecord batch;
+        store::FileSet inputs;
+        std::uint32_t uid = 0;
+    };
+    using Templates = std::map<store::BatchId, Template>;
+
     void load(store::BatchId id);
     void add_batch(store::BatchId id, const store::BatchRecord& batch);
 
@@ -95,7 +103,7 @@ private:
     void intervene(const Patrol::Finding& finding, std::vector<store::Command>& commands);
     void on_event(const store::Event& event);
     void interrupt(store::AttemptId id, const Active& active);
-    Assignment assignment_of(store::JobId job, const Active& active);
+    Assignment assignment_of(store::JobId job, const Active& active, Templates& templates);
 
     // In machines.cpp.
     std::string note_on(const Gauge& gauge, const store::Placement& placement);

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "node/coordinator/room.hpp"
 #include "node/coordinator/schedule.hpp"
 #include "node/coordinator/scheduler.hpp"
 
@@ -97,7 +98,7 @@ auto cost_of(const Option& option, const Batch& batch) {
 class Planner {
 public:
     Planner(State& state, std::size_t limit, Millis wall)
-        : state_(state), limit_(limit), wall_(wall), plan_(++state.serial), pass_(plan_) {}
+        : state_(state), limit_(limit), wall_(wall), plan_(++state.serial) {}
 
     std::vector<Scheduler::Choice> run() {
         state_.claims.clear();
@@ -120,7 +121,7 @@ private:
     };
 
     bool spent() const { return choices_.size() >= limit_ || matches_ >= matches_per_plan; }
-    bool over() const { return spent() || (state_.free_cpus == 0 && passed_ >= ahead_depth); }
+    bool over() const { return spent() || (state_.vacant.empty() && passed_ >= ahead_depth); }
 
     static Person* next_of(const Cursor& cursor) {
         const auto& line = cursor.account->line;
@@ -190,7 +191,7 @@ private:
         stake_claim(lane);
         if (shape.roomy.empty() && std::exchange(shape.passed_in, plan_) != plan_) ++cursor.roomless;
         if (passed_ < max_candidates) candidates_.push_back({&person, &shape});
-        if (++passed_ == backfill_depth) pass_ = ++state_.serial;
+        if (++passed_ == backfill_depth) room_.end_backfill();
         return false;
     }
 
@@ -209,35 +210,17 @@ private:
         }
     }
 
-    // The most of each resource that any machine with a free core had free as the plan began.
-    const job::Resources& most_free() {
-        if (most_free_) return *most_free_;
-        job::Resources& most = most_free_.emplace();
-        for (const auto& [node, slot] : state_.slots) {
-            if (slot.free_cpus() == 0) continue;
-            const job::Resources free = slot.machine->total - slot.used;
-            most = {std::max(most.cpus, free.cpus), std::max(most.memory_mb, free.memory_mb),
-                    std::max(most.disk_kb, free.disk_kb), std::max(most.gpus, free.gpus)};
-        }
-        return most;
-    }
-
-    // Room only shrinks during a plan, so each shape looks at all of its machines just once.
-    void find_room(Shape& shape) {
-        if (std::exchange(shape.roomy_in, pass_) != pass_) {
-            shape.roomy.clear();
-            if (state_.free_cpus == 0 || !shape.least.fits_in(most_free())) return;
-            for (const Fit& fit : shape.fits) {
-                if (shape.has_room(fit) && (passed_ < backfill_depth || !fit.slot->reservation))
-                    shape.roomy.push_back(&fit);
-            }
-        } else if (!shape.roomy.empty()) {
-            std::erase_if(shape.roomy, [&](const Fit* fit) { return !shape.has_room(*fit); });
-        }
-    }
-
     Option best_option(Lane& lane) {
-        find_room(*lane.shape);
+        // A job that cares where it runs gets to see every machine.
+        const bool is_choosy = lane.shape->has_ranks || !lane.batch().inputs_key.empty();
+        room_.find(*lane.shape, is_choosy);
+        const Option best = best_of_roomy(lane);
+        if (best.fit != nullptr || lane.shape->sample_uses == 0) return best;
+        room_.find(*lane.shape, true);
+        return best_of_roomy(lane);
+    }
+
+    Option best_of_roomy(Lane& lane) {
         Option best;
         for (const Fit* fit : lane.shape->roomy) {
             if (!is_allowed(lane, *fit)) continue;
@@ -440,12 +423,11 @@ private:
     const std::size_t limit_;
     const Millis wall_;
     const std::uint64_t plan_;
-    std::uint64_t pass_;  // changes when backfill ends
     std::vector<Scheduler::Choice> choices_;
     std::size_t matches_ = 0, passed_ = 0;
     std::vector<PassedOver> candidates_;
     std::size_t marked_ = 0;  // of those, the ones whose machines bear this plan's mark
-    std::optional<job::Resources> most_free_;
+    Room room_{state_};
     bool capped_ = false;  // a batch has left the line, so the cursors' counts may have cut the walk short
 };
 

@@ -100,8 +100,7 @@ std::optional<Millis> time_limit_of(const Person& person, const Shape& shape) {
 }
 
 const Fit* Shape::fit_on(const Slot& slot) const {
-    const auto found = std::ranges::find(fits, &slot, &Fit::slot);
-    return found == fits.end() ? nullptr : &*found;
+    return slot.number < places.size() && places[slot.number] != 0 ? &fits[places[slot.number] - 1] : nullptr;
 }
 
 job::Resources Shape::room_for(const Fit& fit) const {
@@ -156,12 +155,15 @@ std::size_t State::rematch(Shape& shape, Millis wall) {
     const auto avoided = [&](const Fit& fit) { return shape.demand.avoids(*fit.slot->machine); };
     if (!std::ranges::all_of(shape.fits, avoided)) std::erase_if(shape.fits, avoided);
     shape.least = shape.fits.empty() ? job::Resources{} : shape.fits.front().match.needs;
-    shape.spares_gpus = false;
-    for (const Fit& fit : shape.fits) {
+    shape.spares_gpus = shape.has_ranks = false;
+    shape.places.assign(slots.size(), 0);
+    for (std::uint32_t place = 0; const Fit& fit : shape.fits) {
+        shape.places[fit.slot->number] = ++place;
         const job::Resources &needs = fit.match.needs, &total = fit.slot->machine->total;
         shape.least = {std::min(shape.least.cpus, needs.cpus),
                        std::min(shape.least.memory_mb, needs.memory_mb),
                        std::min(shape.least.disk_kb, needs.disk_kb), std::min(shape.least.gpus, needs.gpus)};
+        if (fit.match.rank != shape.fits.front().match.rank) shape.has_ranks = true;
         if (needs.gpus == 0 && (needs + fit.slot->kept_for(total.gpus)).fits_in(total))
             shape.spares_gpus = true;
     }
@@ -266,12 +268,15 @@ void State::open_or_close(Batch& batch) {
     ++changes;
 }
 
+void State::note_vacancy(const Slot& slot) {
+    slot.free_cpus() > 0 ? void(vacant.try_emplace(slot.id, &slot)) : void(vacant.erase(slot.id));
+}
+
 // `sign` is 1 for a job that comes, and -1 for one that goes.
 void State::count(const Running& job, std::int64_t sign, Millis wall) {
     Slot& slot = *job.slot;
-    free_cpus -= slot.free_cpus();
     slot.used = slot.used + job.resources * sign;
-    free_cpus += slot.free_cpus();
+    note_vacancy(slot);
     if (slot.reservation) slot.reservation->forecast.reset();
 
     Person& person = *job.batch->person;

@@ -64,6 +64,7 @@ struct Reservation {
 
 struct Slot {
     NodeId id = no_node;
+    std::size_t number = 0;          // from 0, with no gaps
     std::optional<Machine> machine;  // as last known
     std::uint64_t version = 0;
     job::Resources used;
@@ -111,13 +112,17 @@ struct Shape {
     Demand demand;
     std::uint64_t version = 0;  // of the machines, when it was last matched
     std::vector<Fit> matches;
-    std::vector<Fit> fits;     // `matches`, less the barred ones, and the avoided ones if that leaves any
-    job::Resources least;      // that it needs on any of them
-    bool spares_gpus = false;  // it needs none, and can run without what is kept for them
-    std::string mismatch;      // once asked for
-    std::size_t lanes = 0;     // that are in line
-    std::vector<const Fit*> roomy;  // the fits that had room, in the pass `roomy_in`
+    std::vector<Fit> fits;  // `matches`, less the barred ones, and the avoided ones if that leaves any
+    std::vector<std::uint32_t> places;  // in `fits`, from 1, by each slot's number
+    job::Resources least;               // that it needs on any of them
+    bool spares_gpus = false;           // it needs none, and can run without what is kept for them
+    bool has_ranks = false;             // that differ
+    std::string mismatch;               // once asked for
+    std::size_t lanes = 0;              // that are in line
+    std::vector<const Fit*> roomy;      // the fits that had room, in the pass `roomy_in`
     std::uint64_t roomy_in = 0, passed_in = 0;
+    std::size_t sample_uses = 0;  // left, if `roomy` is only a sample
+    std::size_t next_sampled = 0;
 
     const Fit* fit_on(const Slot& slot) const;
     // What must be free before one of its jobs starts there.
@@ -219,8 +224,8 @@ struct State {
     store::PoolSettings settings;
     Scales scales;
     std::map<NodeId, Slot> slots;
-    std::uint64_t version = 0;  // of the machines and the limits
-    std::int64_t free_cpus = 0;
+    std::uint64_t version = 0;             // of the machines and the limits
+    std::map<NodeId, const Slot*> vacant;  // those with a free core
     std::vector<Slot*> reserved;
 
     std::map<ShapeKey, std::weak_ptr<Shape>> shapes;
@@ -242,6 +247,7 @@ struct State {
     std::size_t rematch(Shape& shape, Millis wall);
     void set_waiting(Batch& batch, job::Proc first, job::Proc end, bool waiting);
     void open_or_close(Batch& batch);
+    void note_vacancy(const Slot& slot);
     void park(Lane& lane);
     void requeue(Lane& lane);
     void run(job::JobId job, const Running& how, Millis wall);

@@ -27,14 +27,15 @@ Person& person_named(State& state, const std::string& owner, const std::string& 
     return person->second;
 }
 
-Slot& slot_of(State& state, NodeId node) { return state.slots.try_emplace(node, Slot{node}).first->second; }
+Slot& slot_of(State& state, NodeId node) {
+    return state.slots.try_emplace(node, Slot{node, state.slots.size()}).first->second;
+}
 
 void replace_machine(State& state, Slot& slot, std::optional<Machine> machine) {
     const auto offered = [&] { return slot.open() ? slot.machine->total : job::Resources{}; };
     const job::Resources before = offered();
-    state.free_cpus -= slot.free_cpus();
     slot.machine = std::move(machine);
-    state.free_cpus += slot.free_cpus();
+    state.note_vacancy(slot);
     slot.version = ++state.version;
     ++state.changes;
     if (!slot.open()) state.cancel_reservation(slot);

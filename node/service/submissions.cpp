@@ -10,38 +10,12 @@ namespace grid::node {
 namespace {
 
 constexpr std::size_t max_key_bytes = 256;
-constexpr std::size_t max_input_files = 1'000'000;
-constexpr std::size_t max_open_uploads = 256;
-constexpr Millis upload_kept_for = 10min;
 constexpr Millis resubmit_period = 1s;
+// Enough to share each flush among many, and few enough that none is sent again for being slow.
+constexpr std::size_t submits_at_once = 256;
+constexpr Millis longest_wait_for_turn = 10s;
 constexpr std::size_t part_bytes = 256 * kib;
 static_assert(part_bytes < max_proposal_bytes);
-
-// Linux's own limits, with room for the folder that the path will be put in.
-constexpr std::size_t max_name_bytes = 255;
-constexpr std::size_t max_path_bytes = 3000;
-
-void check_path(std::string_view path, std::string_view relative) {
-    const auto too_long = [](const std::string& name) { return name.size() > max_name_bytes; };
-    if (!store::stays_inside(relative) || path.size() > max_path_bytes ||
-        std::ranges::any_of(split_list(path, "/"), too_long)) {
-        throw Error{fmt::format("\"{}\" cannot be the name of an input", printable(path.substr(0, 200))),
-                    fmt::format("use a path like data/a.txt, of at most {} bytes, with no \"..\" in it",
-                                max_path_bytes)};
-    }
-}
-
-void add_part(store::ManifestWriter& writer, const api::UploadPart& part,
-              const store::Blob* recalled = nullptr) {
-    if (!writer.in_file()) {
-        check_path(part.path, part.path.starts_with('/') ? std::string_view(part.path).substr(1) : "");
-        if (part.folder) return writer.add_folder(part.path, part.mode);
-        if (recalled != nullptr) return writer.add({.path = part.path, .mode = part.mode, .blob = *recalled});
-        writer.begin_file(part.path, part.mode);
-    }
-    writer.append(part.data);
-    if (!part.more) writer.end_file();
-}
 
 // A command's files have no folder to come from, so they are listed as if they lay in the root.
 job::Batch command_batch(const api::Submit& request, store::ManifestWriter& writer) {
@@ -54,8 +28,7 @@ job::Batch command_batch(const api::Submit& request, store::ManifestWriter& writ
                          .attributes = request.attributes,
                          .image = request.image};
     for (const auto& [name, data] : request.files) {
-        check_path(name, name);
-        add_part(writer, {.path = '/' + name, .data = data});
+        add_named_file(writer, name, data);
         command.inputs.push_back(name);
     }
     return job::batch_of(command);
@@ -77,18 +50,7 @@ std::string person_of(const job::Batch& batch) {
 
 bool waits(const job::Terms& terms) { return !terms.after.empty() || !terms.after_any.empty(); }
 
-Error broken_upload() {
-    return {"the node does not have the inputs that were uploaded before", "submit again", "not_found"};
-}
-
 }  // namespace
-
-struct Submissions::Upload {
-    store::ManifestWriter writer;
-    std::uint64_t parts = 0;
-    Millis touched_at{};
-    store::Blobs recalled;
-};
 
 struct Submissions::Draft {
     Client client;
@@ -106,20 +68,20 @@ struct Submissions::Draft {
     bool accepted_before = false;
     bool first_record = false;
     // Until its inputs are complete.
-    std::shared_ptr<Upload> upload;
+    std::shared_ptr<OpenUpload> upload;
     std::vector<job::ImageChoice> images;
     std::set<std::string> image_digests;
     store::Blobs cached_blobs;  // until they are held
 };
 
 Submissions::Submissions(Context& context, BlobCache& cache, Keeper& keeper, Ledger& ledger, Images& images)
-    : context_(context), cache_(cache), keeper_(keeper), ledger_(ledger), images_(images) {
+    : context_(context),
+      cache_(cache),
+      keeper_(keeper),
+      ledger_(ledger),
+      images_(images),
+      turnstile_(context, submits_at_once, longest_wait_for_turn) {
     context.timers.every(resubmit_period, [this] { resubmit_next(); });
-    context.timers.every(upload_kept_for / 10, [this] {
-        std::erase_if(uploads_, [&](const auto& upload) {
-            return context_.now() - upload.second->touched_at > upload_kept_for;
-        });
-    });
 }
 
 void Submissions::check_submitter(const Client& client) const {
@@ -154,61 +116,15 @@ void Submissions::reserve(const Client& client, const std::string& key, std::uin
                              }));
 }
 
-// An upload is out of the map while a thread works on it, so a request out of turn finds nothing.
-std::shared_ptr<Submissions::Upload> Submissions::take_upload(const UploadId& id, std::uint64_t parts) {
-    auto found = uploads_.extract(id);
-    if (parts == 0)
-        return std::make_shared<Upload>(Upload{{context_.environment.blob_files(), max_input_files}});
-    if (found.empty() || found.mapped()->parts != parts) throw broken_upload();
-    return std::move(found.mapped());
-}
-
 void Submissions::upload(const Client& client, api::Upload request, const Then<api::Upload::Reply>& then) {
     check_submitter(client, request.key);
-    const UploadId id{client.user.uid, request.key};
-    const auto upload = take_upload(id, request.offset);
-    const auto own = [&](const auto& other) { return other.first.first == id.first; };
-    if (request.offset == 0 &&
-        static_cast<std::size_t>(std::ranges::count_if(uploads_, own)) >= max_open_uploads) {
-        throw Error{"you have too many unfinished uploads", "submit them, or try again in ten minutes",
-                    "busy"};
-    }
-    using ByVersion = std::map<std::string, store::Blob>;
-    ByVersion recalled;
-    for (const api::UploadPart& part : request.parts) {
-        if (!part.recalled) continue;
-        const auto found = sent_.recall(id.first, part.version);
-        if (!found) throw broken_upload();
-        upload->recalled[found->blob.id()] = found->file;
-        recalled[part.version] = found->blob;
-    }
-    api::Upload::Reply reply;
-    for (std::string& version : request.versions) {
-        if (sent_.recall(id.first, version)) reply.known.push_back(std::move(version));
-    }
-    auto work = [upload, recalled = std::move(recalled), parts = std::move(request.parts)] {
-        ByVersion sent;
-        for (const api::UploadPart& part : parts) {
-            add_part(upload->writer, part, part.recalled ? &recalled.at(part.version) : nullptr);
-            if (!part.version.empty() && !upload->writer.in_file() && upload->writer.files().back().blob)
-                sent[part.version] = *upload->writer.files().back().blob;
-        }
-        upload->parts += parts.size();
-        return sent;
-    };
-    in_background(context_.environment, Threads::files, std::move(work),
-                  or_fail(then, [this, id, upload, then, reply](const ByVersion& sent) {
-                      for (const auto& [version, blob] : sent) sent_.remember(id.first, version, blob);
-                      upload->touched_at = context_.now();
-                      uploads_[id] = upload;
-                      then(reply);
-                  }));
+    uploads_.add(client.user.uid, std::move(request), then);
 }
 
 void Submissions::submit(const Client& client, api::Submit request, const Then<api::Submit::Reply>& then) {
     check_submitter(client, request.key);
-    const auto upload = take_upload({client.user.uid, request.key}, request.uploaded);
-    if (upload->writer.in_file()) throw broken_upload();
+    const auto upload = uploads_.finish({client.user.uid, request.key}, request.uploaded);
+
     const auto draft = std::make_shared<Draft>(Draft{client, std::move(request), then});
 
     draft->upload = upload;
@@ -230,7 +146,7 @@ void Submissions::submit(const Client& client, api::Submit request, const Then<a
     in_background(context_.environment, Threads::files, check, or_fail(then, [this, draft](Done) {
                       if (waits(draft->terms))
                           context_.view.roster().require_format(3, "waiting for other jobs");
-                      draft->images.empty() ? number(draft) : add_next_image(draft);
+                      draft->images.empty() ? wait_for_turn(draft) : add_next_image(draft);
                   }));
 }
 
@@ -246,7 +162,7 @@ void Submissions::add_next_image(const DraftPtr& draft) {
             return Done{};
         };
         return in_background(context_.environment, Threads::files, finish,
-                             or_fail(draft->then, [this, draft](Done) { number(draft); }));
+                             or_fail(draft->then, [this, draft](Done) { wait_for_turn(draft); }));
     }
     const job::ImageChoice image = std::move(draft->images.back());
     draft->images.pop_back();
@@ -269,8 +185,19 @@ void Submissions::add_next_image(const DraftPtr& draft) {
     images_.resolve(name, draft->client.caller.name, draft->request.credentials, add);
 }
 
-void Submissions::number(const DraftPtr& draft) {
+void Submissions::wait_for_turn(const DraftPtr& draft) {
     draft->upload.reset();
+    turnstile_.enter([this, draft](const Result<Done>& entered) {
+        if (!entered) return draft->then(entered.error());
+        draft->then = [this, then = std::move(draft->then)](Result<api::Submit::Reply> reply) {
+            then(std::move(reply));
+            turnstile_.leave();
+        };
+        or_fail(draft->then, [&](Done) { number(draft); })(entered);
+    });
+}
+
+void Submissions::number(const DraftPtr& draft) {
     reserve(draft->client, draft->request.key, draft->inputs.bytes,
             or_fail(draft->then, [this, draft](Number given) {
                 draft->reply.cluster = given.id;
@@ -283,7 +210,7 @@ void Submissions::number(const DraftPtr& draft) {
 store::NewFiles Submissions::take_uploaded(const Client& client, const std::string& key, std::uint64_t parts,
                                            const std::string& path) {
     check_submitter(client, key);
-    return take_upload({client.user.uid, key}, parts)->writer.take(path);
+    return uploads_.finish({client.user.uid, key}, parts)->writer.take(path);
 }
 
 // One at a time, and in order, each batch that was submitted here in an earlier epoch.
@@ -381,10 +308,12 @@ void Submissions::propose(const DraftPtr& draft, std::uint32_t part) {
     const auto failed = [this, draft](Error error) {
         if (error.code == "not_found" && draft->epoch != context_.view.roster().epoch)
             error = {"the pool was recovered while the batch was submitted", "wait a moment", "unavailable"};
+        // The coordinator may have been too busy only for a repeat of the request.
+        const bool is_unknown = error.code == "unavailable" || error.code == "busy";
         // What was refused is not submitted again after a recovery.
-        if (error.code != "unavailable" && draft->first_record && !draft->again)
+        if (!is_unknown && draft->first_record && !draft->again)
             ledger_.drop(draft->reply.cluster, draft->digest);
-        if (error.code == "unavailable") {
+        if (is_unknown) {
             error.cure += fmt::format(
                 "; batch {0} may have been accepted all the same, so check `grid jobs {0}` before you submit "
                 "again",

@@ -3,7 +3,8 @@
 #include "node/home/ledger.hpp"
 #include "node/images/images.hpp"
 #include "node/service/client.hpp"
-#include "node/service/sent_files.hpp"
+#include "node/service/turnstile.hpp"
+#include "node/service/uploads.hpp"
 #include "node/transfer/keeper.hpp"
 
 namespace grid::node {
@@ -28,16 +29,14 @@ public:
                                   const std::string& path);
 
 private:
-    struct Upload;
     struct Draft;
     using DraftPtr = std::shared_ptr<Draft>;
-    using UploadId = std::pair<std::uint32_t, std::string>;
 
     void check_submitter(const Client& client, const std::string& key) const;
-    std::shared_ptr<Upload> take_upload(const UploadId& id, std::uint64_t parts);
     void resubmit_next();
     void resubmit(Ledger::Entry entry, job::BatchId id, const Then<Done>& then);
     void add_next_image(const DraftPtr& draft);
+    void wait_for_turn(const DraftPtr& draft);
     void number(const DraftPtr& draft);
     void describe(const DraftPtr& draft);
     void make_safe(const DraftPtr& draft);
@@ -48,10 +47,10 @@ private:
     Keeper& keeper_;
     Ledger& ledger_;
     Images& images_;
-    SentFiles sent_{cache_};
+    Uploads uploads_{context_, cache_};
+    Turnstile turnstile_;                    // from a submit's numbering to its answer
     std::multiset<job::BatchId> under_way_;  // between their numbering and their answer
     bool resubmitting_ = false;
-    std::map<UploadId, std::shared_ptr<Upload>> uploads_;
 };
 
 }  // namespace grid::node

@@ -8,7 +8,9 @@ namespace {
 // Enough chunks in flight to fill a link, and few enough that one blob leaves room for others.
 constexpr int credits_per_download = 12;
 constexpr int credits_per_source = 4;
-constexpr std::size_t max_sources = 16;
+constexpr std::size_t max_sources = 24;
+// Of so many chunks that it could ask for, it takes the one that the fewest other downloaders have.
+constexpr int chunks_compared = 32;
 
 // A source is dropped after three failures, or after twenty seconds with nothing new to give.
 constexpr int strikes_to_drop = 100;
@@ -34,14 +36,20 @@ void Download::add_source(NodeId node, bool whole) {
 }
 
 std::optional<Download::Ask> Download::next(Millis now) {
+    // In a swarm the holders are the busiest, and must not tie up most of the credits.
+    const auto useful = std::ranges::count_if(
+        sources_, [](const Source& source) { return source.strikes < strikes_to_drop; });
+    // The first answers tell whether there is one.
+    const auto share = std::clamp<std::int64_t>(
+        std::min(credits_per_download / (useful + 1), static_cast<std::int64_t>(have_.size() - missing_)), 1,
+        credits_per_source);
     for (std::size_t tried = 0; tried < sources_.size() && in_flight_ < credits_per_download; ++tried) {
         Source& source = sources_[++turn_ % sources_.size()];
-        if (source.strikes >= strikes_to_drop || now < source.rest_until ||
-            source.in_flight >= credits_per_source)
+        if (source.strikes >= strikes_to_drop || now < source.rest_until || source.in_flight >= share)
             continue;
         if (const auto chunk = wanted_from(source)) {
             asked_[*chunk] = true;
-            cursor_ = *chunk;
+            if (source.progress.whole) cursor_ = *chunk;
             ++source.in_flight;
             ++in_flight_;
             return Ask{source.node, *chunk};
@@ -53,13 +61,21 @@ std::optional<Download::Ask> Download::next(Millis now) {
 std::optional<std::size_t> Download::wanted_from(const Source& source) const {
     if (missing_ == static_cast<std::size_t>(in_flight_)) return std::nullopt;
     const Progress& theirs = source.progress;
-    std::optional<std::size_t> any;
-    for (std::size_t step = 0; step < asked_.size(); ++step) {
+    std::optional<std::size_t> any, rarest;
+    auto fewest = std::ssize(sources_) + 1;
+    int compared = 0;
+    for (std::size_t step = 0;
+         step < asked_.size() && fewest > (theirs.whole ? 0 : 1) && compared < chunks_compared; ++step) {
         const std::size_t chunk = (cursor_ + step) % asked_.size();
         if (asked_[chunk]) continue;
-        if (theirs.whole || (chunk < theirs.chunks.size() && theirs.chunks[chunk])) return chunk;
         if (!any) any = chunk;
+        if (!theirs.whole && !theirs.lists(chunk)) continue;
+        ++compared;
+        const auto copies =
+            std::ranges::count_if(sources_, [&](const Source& other) { return other.progress.lists(chunk); });
+        if (copies < fewest) std::tie(fewest, rarest) = std::pair(copies, chunk);
     }
+    if (rarest) return rarest;
     // Asking for a chunk that it may lack is how to hear of its progress.
     return source.in_flight == 0 ? any : std::nullopt;
 }

@@ -15,6 +15,8 @@ struct Progress {
     std::vector<bool> chunks;    // while it downloads; empty if it has nothing
     std::vector<NodeId> others;  // who asked it for this blob lately
     GRID_FIELDS(whole, chunks, others)
+
+    bool lists(std::size_t chunk) const { return chunk < chunks.size() && chunks[chunk]; }
 };
 
 // Which chunk of one blob to ask of whom. It begins with the holders and learns of other downloaders from

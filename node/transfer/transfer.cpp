@@ -275,8 +275,7 @@ void Transfer::serve(NodeId from, const GetChunk& request, const Then<Chunk>& th
     if (const auto found = incoming_.find(request.blob); !file && found != incoming_.end()) {
         const Incoming& incoming = **found->second;
         progress.chunks = incoming.plan.chunks();
-        if (request.chunk < progress.chunks.size() && progress.chunks[request.chunk])
-            file = incoming.content.file;
+        if (progress.lists(request.chunk)) file = incoming.content.file;
     }
     if (!file) {
         file = cache_.find(remains_of(request.blob));

@@ -129,8 +129,10 @@ void Worker::end_chore(const TaskPtr& task) {
 
 void Worker::remove_folder(Task& task) {
     if (std::exchange(task.folder_removed, true)) return;
-    const auto work = [&sandboxes = sandboxes_, id = task.assignment.id] {
-        sandboxes.remove(name_of(id));
+    const bool ended_well = task.exit && task.exit->failure.empty() && !task.exit->killed &&
+                            task.exit->signal == 0 && !task.adopted;
+    const auto work = [&sandboxes = sandboxes_, id = task.assignment.id, ended_well] {
+        ended_well ? sandboxes.recycle(name_of(id)) : sandboxes.remove(name_of(id));
         return Done{};
     };
     in_background(context_.environment, Threads::clean_up, work, [this](const Result<Done>& removed) {

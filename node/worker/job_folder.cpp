@@ -20,18 +20,19 @@ namespace fs = std::filesystem;
 // For a million files with long names.
 constexpr std::size_t max_likeness_bytes = 512 * mib;
 
-void copy_blob(const std::string& source, const Fd& target, std::uint64_t size, const std::string& name) {
+void copy_blob(const std::string& source, const Fd& target, const store::File& file) {
     const Fd from = open_file(source, O_RDONLY);
-    while (size > 0) {
-        const ssize_t copied = sendfile(target.get(), from.get(), nullptr, size);
+    auto offset = static_cast<off_t>(file.slice ? file.slice->offset : 0);
+    for (std::uint64_t size = file.size(); size > 0;) {
+        const ssize_t copied = sendfile(target.get(), from.get(), &offset, size);
         if (copied == 0) errno = EIO;
-        if (copied <= 0) throw os_error("copy " + name);
+        if (copied <= 0) throw os_error("copy " + file.path);
         size -= static_cast<std::uint64_t>(copied);
     }
 }
 
 void fill(const Fd& target, const store::File& file, const Setup& setup, const store::DiskBlobFiles& blobs) {
-    if (file.blob) copy_blob(blobs.path(*setup.blobs.at(file.blob->id())), target, file.size(), file.path);
+    if (file.blob) copy_blob(blobs.path(*setup.blobs.at(file.blob->id())), target, file);
     write_all(target, file.data, file.path);
 }
 

@@ -64,6 +64,7 @@ RealSandboxes::RealSandboxes(gossip::Loop& loop, std::string node_folder, const 
       node_folder_(std::move(node_folder)),
       launcher_folder_(state_folder + "/launcher"),
       attempts_folder_(state_folder + "/attempts"),
+      spares_(state_folder + "/spare"),
       blobs_(blobs),
       on_event_(std::move(on_event)) {
     connect();
@@ -172,8 +173,8 @@ void RealSandboxes::start(const Setup& setup, std::optional<Millis> run_until) {
 void RealSandboxes::prepare(Setup& setup) {
     check_place(setup);
     settle_account(setup);
-    const launcher::AttemptPaths paths =
-        launcher::prepare_folder(folder_of(setup.launch.name), setup.launch.uid, setup.launch.gid);
+    spares_.prepare(folder_of(setup.launch.name), setup.launch.uid, setup.launch.gid);
+    const launcher::AttemptPaths paths(folder_of(setup.launch.name));
     place_inputs(setup, blobs_, paths.job);
     place_checkpoint(setup, blobs_, paths);
 }
@@ -200,12 +201,20 @@ std::string RealSandboxes::read_log(const std::string& name, bool errors, std::u
                                     std::size_t count) {
     const launcher::AttemptPaths paths(folder_of(name));
     const std::string& path = errors ? paths.stderr_file : paths.stdout_file;
+    const std::shared_lock lock(reading_logs_);
     return read_at(open_file(path, O_RDONLY), offset, count, path);
 }
 
 DiskUse RealSandboxes::measure(const std::string& name) {
     const std::filesystem::space_info disk = std::filesystem::space(attempts_folder_);
     return {launcher::folder_bytes(folder_of(name)), disk.available, disk.capacity};
+}
+
+void RealSandboxes::recycle(const std::string& name) {
+    std::unique_lock lock(reading_logs_);
+    const std::string withdrawn = spares_.withdraw(folder_of(name));
+    lock.unlock();
+    withdrawn.empty() ? remove(name) : spares_.keep(withdrawn);
 }
 
 void RealSandboxes::remove(const std::string& name) {

@@ -2,10 +2,12 @@
 
 #include <set>
 
+#include <shared_mutex>
 #include "gossip/loop.hpp"
 #include "node/launcher/client.hpp"
 #include "node/launcher/mover.hpp"
 #include "node/worker/sandboxes.hpp"
+#include "node/worker/spare_folders.hpp"
 
 namespace grid::node {
 
@@ -50,6 +52,7 @@ public:
                          std::size_t count) override;
     DiskUse measure(const std::string& name) override;
     void remove(const std::string& name) override;
+    void recycle(const std::string& name) override;
 
 private:
     void connect();
@@ -61,6 +64,8 @@ private:
 
     gossip::Loop& loop_;
     std::string node_folder_, launcher_folder_, attempts_folder_;
+    SpareFolders spares_;
+    std::shared_mutex reading_logs_;  // or a reader might see the output of the folder's next job
     store::DiskBlobFiles& blobs_;
     std::function<void(const launcher::Event&)> on_event_;
     std::unique_ptr<launcher::Client> launcher_;

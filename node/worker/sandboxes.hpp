@@ -61,6 +61,8 @@ public:
     // Once either has begun, `collect` fails. The first leaves the logs, or their ends if the disk is full.
     virtual void trim(const std::string& name) = 0;
     virtual void remove(const std::string& name) = 0;
+    // The same, for one whose init saw every process end.
+    virtual void recycle(const std::string& name) { remove(name); }
 };
 
 }  // namespace grid::node

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import ExitStack
 from typing import Any
 
@@ -14,11 +15,13 @@ import msgpack  # type: ignore[import]
 import zmq
 
 from .options import Options
-from .pools import PATIENCE_S, SLOTS, Node, megabytes, pool, seconds_for, settle, wait_until
+from .pools import (CLOCK_JOB, PATIENCE_S, SLOTS, Node, megabytes, pool, seconds_for, settle,
+                    submit_to_start_ms, wait_until)
 from .reporting import report, report_count
 
 SUBMITTERS, ONLOOKERS, SUBMITS = 20, 1000, 10_000
 POLL_PERIOD_S = 5
+FLOODERS, FLOOD_EACH = 300, 200
 # No machine has this, so the jobs wait.
 WAITING_JOBS = "executable = /bin/true\narguments = --seed $(ProcId)\nrequirements = Late\nqueue {jobs}\n"
 
@@ -88,6 +91,10 @@ def receive(client: Any) -> Any:
     return reply
 
 
+def submit_waiting_job(client: Any) -> None:
+    send(client, "submit", key=os.urandom(8).hex(), command=["/bin/true"], attributes={"Requirements": "Late"})
+
+
 def submits(options: Options) -> None:
     with pool(options.program, SLOTS) as nodes, ExitStack() as stack:
         terms = nodes[0].log().count("coordinates")
@@ -100,19 +107,15 @@ def submits(options: Options) -> None:
         for client in pollers:
             send(client, "jobs", ids=[first])
 
-        def submit(client: Any) -> None:
-            send(client, "submit", key=os.urandom(8).hex(), command=["/bin/true"],
-                 attributes={"Requirements": "Late"})
-
         start, accepted, polls = time.perf_counter(), 0, 0
         for client in submitters:
             answers.register(client, zmq.POLLIN)
-            submit(client)
+            submit_waiting_job(client)
         while accepted < SUBMITS:
             for client, _ in answers.poll(100):
                 receive(client)
                 accepted += 1
-                submit(client)
+                submit_waiting_job(client)
             while polls < (time.perf_counter() - start) * len(pollers) / POLL_PERIOD_S:
                 receive(pollers[polls % len(pollers)])
                 send(pollers[polls % len(pollers)], "jobs", ids=[first])
@@ -122,3 +125,50 @@ def submits(options: Options) -> None:
               f"and {len(pollers)} poll every {POLL_PERIOD_S} s:")
         report("  submits a second", [accepted / seconds], 0)
         report_count("  elections", nodes[0].log().count("coordinates") - terms)
+
+
+def overload(options: Options) -> None:
+    with pool(options.program, SLOTS) as nodes, ExitStack() as stack:
+        terms = nodes[0].log().count("coordinates")
+        crowd, answers = Crowd(stack, nodes), zmq.Poller()
+        start = time.perf_counter()
+        for client in [crowd.add() for _ in range(FLOODERS)]:
+            answers.register(client, zmq.POLLIN)
+            for _ in range(FLOOD_EACH):
+                submit_waiting_job(client)
+        accepted, refusals = set(), Counter[str]()
+        while len(accepted) + refusals.total() < FLOODERS * FLOOD_EACH:
+            for client, _ in answers.poll(PATIENCE_S * 1000) or sys.exit("some submits were never answered"):
+                reply = msgpack.unpackb(client.recv_multipart()[-1])
+                if reply["ok"]:
+                    accepted.add(reply["cluster"])
+                else:
+                    refusals[reply["error"]["message"].partition(";")[0]] += 1
+        seconds = time.perf_counter() - start
+        queued = {ad["ClusterId"] for ad in nodes[0].ask("jobs")}
+        print(f"{FLOODERS} clients each send {FLOOD_EACH} submits to three voters, and await no answer first:")
+        report("  all answered in, s", [seconds], 1)
+        report_count("  accepted", len(accepted))
+        for message, count in refusals.items():
+            report_count(f"  refused: {message} ", count)
+        report_count("  accepted, but not queued", len(accepted - queued))
+        report_count("  queued, but not told so", len(queued - accepted))
+        report_count("  elections", nodes[0].log().count("coordinates") - terms)
+        report("  each node's peak MB", [megabytes(node.pid(), "VmHWM") for node in nodes], 0)
+
+
+def full_cache(options: Options) -> None:
+    with pool(options.program, [1]) as (node,), ExitStack() as stack:
+        client, cached = Crowd(stack, [node]).add(), 0
+        for blobs in (0, 11_000, 110_000):
+            for cached in range(cached + 100, blobs + 1, 100):
+                files = {str(number): os.urandom(5000) for number in range(100)}
+                send(client, "submit", key=str(cached), command=["/bin/true"], files=files)
+                send(client, "wait", ids=[str(receive(client)["cluster"])])
+                receive(client)
+            waits, noise = [], node.folder.with_name("noise")
+            end = time.monotonic() + 11  # two rounds of eviction
+            while time.monotonic() < end:
+                noise.write_bytes(os.urandom(50_000))
+                waits.append(submit_to_start_ms(node, f"transfer_input_files = {noise}\n{CLOCK_JOB}"))
+            report(f"Submit to start after {blobs} blobs, ms", waits, 1)

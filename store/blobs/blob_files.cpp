@@ -12,6 +12,7 @@
 #include "base/flush.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "store/blobs/manifest.hpp"
 
 namespace grid::store {
 
@@ -63,7 +64,11 @@ void DiskBlobFiles::write(FileNumber file, std::uint64_t offset, std::string_vie
                     "free some space there", "system"};
     }
     // Open to all because a large one is mounted into jobs; the folder above keeps everyone else out.
-    write_at(open_file(path(file), O_WRONLY | O_CREAT, 0755), offset, data, path(file));
+    const Fd opened = open_file(path(file), O_WRONLY | O_CREAT, 0755);
+    write_at(opened, offset, data, path(file));
+    // The disk starts now, so the flush of a large file finds little left to do.
+    if (data.size() == chunk_bytes)
+        sync_file_range(opened.get(), static_cast<off_t>(offset), chunk_bytes, SYNC_FILE_RANGE_WRITE);
 }
 
 std::string DiskBlobFiles::read(FileNumber file, std::uint64_t offset, std::size_t count) {

@@ -20,7 +20,8 @@ std::span<const File> Manifest::below(std::string_view folder) const {
 std::vector<Blob> Manifest::blobs() const {
     std::vector<Blob> blobs;
     for (const File& file : files) {
-        if (file.blob) blobs.push_back(*file.blob);
+        if (file.blob && (blobs.empty() || blobs.back().chunks != file.blob->chunks))
+            blobs.push_back(*file.blob);
     }
     return blobs;
 }

@@ -28,15 +28,25 @@ struct Blob {
     }
 };
 
+// Of a blob that several small files share.
+struct Slice {
+    std::uint64_t offset = 0, size = 0;
+    GRID_FIELDS(offset, size)
+};
+
 struct File {
     std::string path;
     bool folder = false;
     std::uint32_t mode = 0644;
     Bytes data;  // the content, unless `blob` names it
     std::optional<Blob> blob;
-    GRID_FIELDS(path, folder, mode, data, blob)
+    std::optional<Slice> slice;  // format 4, and only among a batch's inputs
+    GRID_FIELDS(path, folder, mode, data, blob, slice)
 
-    std::uint64_t size() const { return blob ? blob->size : data.size(); }
+    std::uint64_t size() const {
+        if (slice) return slice->size;
+        return blob ? blob->size : data.size();
+    }
 };
 
 struct Manifest {

@@ -29,6 +29,9 @@ public:
 
     ManifestWriter(BlobFiles& files, std::size_t max_files) : files_(files), max_files_(max_files) {}
 
+    // Where there are many small files, they then share blobs.
+    void allow_packing() { packs_ = true; }
+
     void add_folder(std::string path, std::uint32_t mode);
     void begin_file(std::string path, std::uint32_t mode);
     void append(std::string_view data);
@@ -46,6 +49,7 @@ public:
 private:
     void write_chunk(std::string_view data);
     Blob end_blob();
+    void end_pack();
 
     BlobFiles& files_;
     std::size_t max_files_;
@@ -53,6 +57,9 @@ private:
     NewBlob growing_;
     std::string unwritten_;  // less than a chunk
     std::size_t inlined_ = 0;
+    bool packs_ = false;
+    std::string pack_;
+    std::vector<std::size_t> packed_;  // the files that are in it
     NewFiles result_;
 };
 

@@ -38,8 +38,8 @@ void drop_all_but_logs(Outcome& outcome) {
 
 std::uint64_t QueueWriter::apply(const Assign& command) {
     const auto [id, proc] = command.job;
-    const auto holding = queue_.spans(id, proc, proc + 1);
-    if (holding.empty() || holding.front().state != JobState::idle) return 0;
+    const Span holding = span_from(command.job);
+    if (proc < holding.first || proc >= holding.end || holding.state != JobState::idle) return 0;
     cut_span(id, proc, proc + 1);
 
     Attempt attempt{.number = attempts_before(counted(table_, Counter::epoch)) + 1,

@@ -48,16 +48,24 @@ bool QueueWriter::format_3() {
 }
 
 void QueueWriter::put_span(BatchId id, const Span& span) {
-    save(table_, key(StateKey::span, id, span.end - 1), span);
+    save(table_, key(StateKey::span, id, span.end - 1), last_spans_[id] = span);
+}
+
+Span QueueWriter::span_from(JobId id) {
+    Span& known = last_spans_[id.batch];
+    if (known.first <= id.proc && id.proc < known.end) return known;
+    known = {};
+    each<Span>(table_, key(StateKey::span, id.batch), key(StateKey::span, id.batch, id.proc),
+               [&](std::string_view, Span span) {
+                   known = std::move(span);
+                   return false;
+               });
+    return known;
 }
 
 void QueueWriter::cut_span(BatchId id, Proc first, Proc end) {
-    Span whole;
-    each<Span>(table_, key(StateKey::span, id), key(StateKey::span, id, first),
-               [&](std::string_view, Span span) {
-                   whole = std::move(span);
-                   return false;
-               });
+    Span whole = span_from({id, first});
+    last_spans_.erase(id);
     GRID_ASSERT(whole.first <= first && first < end && end <= whole.end);
     tally(record(id), whole.state) -= end - first;
     if (whole.first < first) {

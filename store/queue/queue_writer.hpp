@@ -90,6 +90,8 @@ private:
     BatchRecord& record(BatchId id);
     void charge(BatchRecord& batch);
     void put_span(BatchId id, const Span& span);
+    // The one that holds the job, or else the next one, or else an empty one.
+    Span span_from(JobId id);
     // Takes [first, end), which must lie within one span, out of it.
     void cut_span(BatchId id, Proc first, Proc end);
     // Announces the event, and puts its jobs into a span of that state.
@@ -101,8 +103,9 @@ private:
     Millis time_;
     bool format_3_ = false;
     std::map<BatchId, BatchRecord> records_;
-    std::set<BatchId> needed_inputs_;  // of those, before this entry
-    std::size_t work_ = 0;             // that Amend and Retry have done in it
+    std::map<BatchId, Span> last_spans_;  // as stored; the next assignment usually cuts the same
+    std::set<BatchId> needed_inputs_;     // of the records, before this entry
+    std::size_t work_ = 0;                // that Amend and Retry have done in it
     UseCharges use_;
     std::vector<Event> events_;
     std::vector<JobRange> amended_;

@@ -1,6 +1,7 @@
 #include "gossip/membership.hpp"
 
 #include "gossip/lifeguard.hpp"
+#include "gossip/neighbours.hpp"
 #include "gossip/rotation.hpp"
 #include "tests/gossip/simulated_pool.hpp"
 #include "tests/support/catch.hpp"
@@ -45,8 +46,8 @@ TEST_CASE("a suspicion shortens with confirmations, and lengthens with the pool"
     CHECK(suspicion_timeout(row.pool_size, row.confirmations, row.expected) == row.want);
 }
 
-TEST_CASE("retelling grows with the logarithm of the pool") {
-    const auto [size, want] = GENERATE(table<std::size_t, int>({{1, 4}, {5, 8}, {50, 14}, {1000, 22}}));
+TEST_CASE("retelling grows with the pool, until it has more nodes than neighbours") {
+    const auto [size, want] = GENERATE(table<std::size_t, int>({{1, 4}, {5, 8}, {20, 12}, {1000, 12}}));
     CHECK(times_to_tell(size) == want);
 }
 
@@ -205,6 +206,54 @@ TEST_CASE("a new advert and a new hint cross a large pool without waiting for pr
     CHECK(pool.within(500ms, [&] {
         return std::ranges::all_of(pool.nodes, [&](const auto& node) { return node.hint == hint; });
     }));
+}
+
+TEST_CASE("neighbours are few and mutual, and a newcomer changes hardly any") {
+    const auto of = [](std::uint64_t self, std::uint64_t size) {
+        std::vector<NodeId> others;
+        for (std::uint64_t id = 1; id <= size; ++id) {
+            if (id != self) others.push_back(NodeId{id});
+        }
+        return neighbours_of(NodeId{self}, others);
+    };
+    CHECK(of(1, 25).size() == 24);
+    int changed = 0;
+    for (std::uint64_t self = 1; self <= 100; ++self) {
+        const std::set<NodeId> chosen = of(self, 100);
+        CHECK((chosen.size() >= 8 && chosen.size() <= 16));
+        CHECK(of(static_cast<std::uint64_t>(*chosen.begin()), 100).contains(NodeId{self}));
+        changed += chosen == of(self, 101) ? 0 : 1;
+    }
+    CHECK(changed <= 16);
+}
+
+TEST_CASE("a large pool welcomes a newcomer that its roster reaches bit by bit") {
+    SimulatedPool pool(80, each_seed());
+    pool.nodes.emplace_back();
+    pool.roster.push_back(pool.id(80));
+    pool.start(80, "first");
+    for (std::size_t i = 0; i < 80; ++i) {
+        pool.run_for(10ms);
+        pool[i].set_roster(pool.roster, pool.now());
+    }
+    CHECK(pool.within(2s, [&] { return pool.all_see_all_alive(); }));
+    pool.run_for(6s);
+    CHECK(pool.false_deaths == 0);
+}
+
+TEST_CASE("a large pool that is split in two finds out, and heals") {
+    SimulatedPool pool(60, each_seed());
+    const std::size_t cut_off = GENERATE(5, 20);
+    for (std::size_t i = 0; i < cut_off; ++i) pool.nodes[i].side = 1;
+    const auto rest_know = [&] {
+        return std::ranges::all_of(pool.nodes, [&](const auto& node) {
+            return node.side == 0 || pool[59].find(pool.id(node.index))->liveness == Liveness::down;
+        });
+    };
+    CHECK(pool.within(20s, rest_know));
+    pool.run_for(1min);
+    for (auto& node : pool.nodes) node.side = 0;
+    CHECK(pool.within(10s, [&] { return pool.all_see_all_alive(); }));
 }
 
 TEST_CASE("anti-entropy brings news that a node missed") {

@@ -1,0 +1,143 @@
+#include "node/service/uploads.hpp"
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+
+namespace grid::node {
+namespace {
+
+constexpr std::size_t max_input_files = 1'000'000;
+constexpr std::size_t max_open_uploads = 256;
+constexpr Millis upload_kept_for = 10min;
+// Linux's own limits, with room for the folder that the path will be put in.
+constexpr std::size_t max_name_bytes = 255;
+constexpr std::size_t max_path_bytes = 3000;
+
+void check_path(std::string_view path, std::string_view relative) {
+    const auto too_long = [](const std::string& name) { return name.size() > max_name_bytes; };
+    if (!store::stays_inside(relative) || path.size() > max_path_bytes ||
+        std::ranges::any_of(split_list(path, "/"), too_long)) {
+        throw Error{fmt::format("\"{}\" cannot be the name of an input", printable(path.substr(0, 200))),
+                    fmt::format("use a path like data/a.txt, of at most {} bytes, with no \"..\" in it",
+                                max_path_bytes)};
+    }
+}
+
+void add_part(store::ManifestWriter& writer, const api::UploadPart& part,
+              const store::Blob* recalled = nullptr) {
+    if (!writer.in_file()) {
+        check_path(part.path, part.path.starts_with('/') ? std::string_view(part.path).substr(1) : "");
+        if (part.folder) return writer.add_folder(part.path, part.mode);
+        if (recalled != nullptr) return writer.add({.path = part.path, .mode = part.mode, .blob = *recalled});
+        writer.begin_file(part.path, part.mode);
+    }
+    writer.append(part.data);
+    if (!part.more) writer.end_file();
+}
+
+Error broken_upload() {
+    return {"the node does not have the inputs that were uploaded before", "submit again", "not_found"};
+}
+
+}  // namespace
+
+void add_named_file(store::ManifestWriter& writer, const std::string& name, const Bytes& data) {
+    check_path(name, name);
+    add_part(writer, {.path = '/' + name, .data = data});
+}
+
+Uploads::Uploads(Context& context, BlobCache& cache) : context_(context), sent_(cache) {
+    context.timers.every(upload_kept_for / 10, [this] {
+        std::erase_if(uploads_, [&](const auto& upload) {
+            return context_.now() - upload.second->touched_at > upload_kept_for;
+        });
+    });
+}
+
+// An upload is out of the map until its request is answered, so one out of turn finds nothing.
+std::shared_ptr<OpenUpload> Uploads::take(const Id& id, std::uint64_t parts) {
+    auto found = uploads_.extract(id);
+    if (parts == 0) {
+        auto upload =
+            std::make_shared<OpenUpload>(OpenUpload{{context_.environment.blob_files(), max_input_files}});
+        if (context_.view.roster().format >= 4) upload->writer.allow_packing();
+        return upload;
+    }
+    if (found.empty() || found.mapped()->parts != parts) throw broken_upload();
+    return std::move(found.mapped());
+}
+
+void Uploads::add(std::uint32_t uid, api::Upload request, const Then<api::Upload::Reply>& then) {
+    const Id id{uid, request.key};
+    const auto upload = take(id, request.offset);
+    const auto own = [&](const auto& other) { return other.first.first == id.first; };
+    if (request.offset == 0 &&
+        static_cast<std::size_t>(std::ranges::count_if(uploads_, own)) >= max_open_uploads) {
+        throw Error{"you have too many unfinished uploads", "submit them, or try again in ten minutes",
+                    "busy"};
+    }
+    if (!upload->writing) return write_parts(id, upload, std::move(request), then);
+    upload->next = [this, id, upload, request = std::move(request), then]() mutable {
+        try {
+            write_parts(id, upload, std::move(request), then);
+        } catch (const Error& error) {
+            then(error);
+        }
+    };
+}
+
+void Uploads::write_parts(const Id& id, const std::shared_ptr<OpenUpload>& upload, api::Upload request,
+                          const Then<api::Upload::Reply>& then) {
+    if (upload->failure) throw Error(*upload->failure);
+    using ByVersion = std::map<std::string, store::Blob>;
+    ByVersion recalled;
+    for (const api::UploadPart& part : request.parts) {
+        if (!part.recalled) continue;
+        const auto found = sent_.recall(id.first, part.version);
+        if (!found) throw broken_upload();
+        upload->recalled[found->blob.id()] = found->file;
+        recalled[part.version] = found->blob;
+    }
+    api::Upload::Reply reply;
+    for (std::string& version : request.versions) {
+        if (sent_.recall(id.first, version)) reply.known.push_back(std::move(version));
+    }
+    const bool early = upload->writer.in_file() && !request.parts.empty() &&
+                       std::ranges::all_of(request.parts, &api::UploadPart::more);
+    upload->parts += request.parts.size();
+    auto work = [upload, recalled = std::move(recalled), parts = std::move(request.parts)] {
+        ByVersion sent;
+        for (const api::UploadPart& part : parts) {
+            add_part(upload->writer, part, part.recalled ? &recalled.at(part.version) : nullptr);
+            if (part.version.empty() || upload->writer.in_file()) continue;
+            if (const store::File& file = upload->writer.files().back(); file.blob && !file.slice)
+                sent[part.version] = *file.blob;
+        }
+        return sent;
+    };
+    const auto answer = [this, id, upload, then, reply](const ByVersion& sent) {
+        for (const auto& [version, blob] : sent) sent_.remember(id.first, version, blob);
+        upload->touched_at = context_.now();
+        uploads_[id] = upload;
+        then(reply);
+    };
+    if (!early)
+        return in_background(context_.environment, Threads::files, std::move(work), or_fail(then, answer));
+    upload->writing = true;
+    in_background(context_.environment, Threads::files, std::move(work),
+                  [upload](const Result<ByVersion>& written) {
+                      upload->writing = false;
+                      if (!written) upload->failure = written.error();
+                      if (upload->next) std::exchange(upload->next, {})();
+                  });
+    answer({});
+}
+
+std::shared_ptr<OpenUpload> Uploads::finish(const Id& id, std::uint64_t parts) {
+    auto upload = take(id, parts);
+    if (upload->writing || upload->writer.in_file()) throw broken_upload();
+    return upload;
+}
+
+}  // namespace grid::node
