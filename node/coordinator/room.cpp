@@ -3,13 +3,14 @@
 namespace grid::node::scheduling {
 namespace {
 
-// More than a lab has, and enough in a large pool for a good choice.
-constexpr std::size_t sample_size = 128;
+// Enough for a good choice.
+constexpr std::size_t sample_size = 64;
 
 }  // namespace
 
 // Room only shrinks during a plan, so a shape need look at its machines just once.
 void Room::find(Shape& shape, bool all) {
+    all = all || shape.fits.size() <= many_machines;
     if (std::exchange(shape.roomy_in, pass_) == pass_ &&
         (shape.sample_uses == 0 || (!all && --shape.sample_uses > 0))) {
         std::erase_if(shape.roomy, [&](const Fit* fit) { return !shape.has_room(*fit); });
@@ -34,14 +35,14 @@ void Room::search(Shape& shape, std::size_t enough) const {
             shape.roomy.push_back(fit);
     };
     const std::size_t fits = shape.fits.size();
-    if (fits > sample_size && state_.vacant.size() < fits / 4) {
+    if (fits > many_machines && state_.vacant.size() < fits / 4) {
         for (auto slot = state_.vacant.begin(); slot != state_.vacant.end() && shape.roomy.size() < enough;
              ++slot)
             consider(shape.fit_on(*slot->second));
         return;
     }
     // Each sample begins where the last one ended.
-    if (fits <= sample_size) shape.next_sampled = 0;
+    if (fits <= many_machines) shape.next_sampled = 0;
     for (std::size_t step = 0; step < fits && shape.roomy.size() < enough; ++step)
         consider(&shape.fits[shape.next_sampled++ % fits]);
 }

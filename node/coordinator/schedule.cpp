@@ -103,6 +103,16 @@ const Fit* Shape::fit_on(const Slot& slot) const {
     return slot.number < places.size() && places[slot.number] != 0 ? &fits[places[slot.number] - 1] : nullptr;
 }
 
+void Shape::note_fit(std::size_t nth) {
+    const Fit& fit = fits[nth];
+    const job::Resources &needs = fit.match.needs, &total = fit.slot->machine->total;
+    places[fit.slot->number] = static_cast<std::uint32_t>(nth + 1);
+    least = {std::min(least.cpus, needs.cpus), std::min(least.memory_mb, needs.memory_mb),
+             std::min(least.disk_kb, needs.disk_kb), std::min(least.gpus, needs.gpus)};
+    if (fit.match.rank != fits.front().match.rank) has_ranks = true;
+    if (needs.gpus == 0 && (needs + fit.slot->kept_for(total.gpus)).fits_in(total)) spares_gpus = true;
+}
+
 job::Resources Shape::room_for(const Fit& fit) const {
     if (fit.match.cards.any()) {
         // The idle cards that it cannot have are no room for it.
@@ -139,6 +149,9 @@ const Part* State::part_of(job::JobId job) const {
 
 std::size_t State::rematch(Shape& shape, Millis wall) {
     if (shape.version == version) return 0;
+    if (shape.fits.size() > many_machines && shape.version >= all_changed_at && shape.key->barred.empty() &&
+        shape.demand.avoided.empty())
+        return rematch_changed(shape, wall);
     std::erase_if(shape.matches, [&](const Fit& fit) { return fit.slot->version > shape.version; });
     std::size_t tried = 0;
     for (auto& [node, slot] : slots) {
@@ -157,16 +170,32 @@ std::size_t State::rematch(Shape& shape, Millis wall) {
     shape.least = shape.fits.empty() ? job::Resources{} : shape.fits.front().match.needs;
     shape.spares_gpus = shape.has_ranks = false;
     shape.places.assign(slots.size(), 0);
-    for (std::uint32_t place = 0; const Fit& fit : shape.fits) {
-        shape.places[fit.slot->number] = ++place;
-        const job::Resources &needs = fit.match.needs, &total = fit.slot->machine->total;
-        shape.least = {std::min(shape.least.cpus, needs.cpus),
-                       std::min(shape.least.memory_mb, needs.memory_mb),
-                       std::min(shape.least.disk_kb, needs.disk_kb), std::min(shape.least.gpus, needs.gpus)};
-        if (fit.match.rank != shape.fits.front().match.rank) shape.has_ranks = true;
-        if (needs.gpus == 0 && (needs + fit.slot->kept_for(total.gpus)).fits_in(total))
-            shape.spares_gpus = true;
+    for (std::size_t nth = 0; nth < shape.fits.size(); ++nth) shape.note_fit(nth);
+    return tried;
+}
+
+// Here `fits` and `matches` are alike. What a machine that has gone added to `least` and its like stays,
+// until all are matched afresh.
+std::size_t State::rematch_changed(Shape& shape, Millis wall) {
+    std::size_t tried = 0;
+    shape.places.resize(slots.size());
+    for (auto next = changed.upper_bound(std::exchange(shape.version, version)); next != changed.end();
+         ++next, ++tried) {
+        Slot& slot = *next->second;
+        if (const std::uint32_t place = shape.places[slot.number]; place != 0) {
+            shape.places[shape.fits.back().slot->number] = place;
+            shape.places[slot.number] = 0;
+            for (std::vector<Fit>* list : {&shape.fits, &shape.matches}) {
+                (*list)[place - 1] = list->back();
+                list->pop_back();
+            }
+        }
+        if (const auto found = slot.open() ? match(shape.demand, *slot.machine, wall) : std::nullopt) {
+            shape.fits.push_back(shape.matches.emplace_back(Fit{&slot, *found}));
+            shape.note_fit(shape.fits.size() - 1);
+        }
     }
+    shape.mismatch.clear();
     return tried;
 }
 

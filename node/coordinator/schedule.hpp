@@ -125,6 +125,8 @@ struct Shape {
     std::size_t next_sampled = 0;
 
     const Fit* fit_on(const Slot& slot) const;
+    // Takes the nth of `fits` into what is derived from them.
+    void note_fit(std::size_t nth);
     // What must be free before one of its jobs starts there.
     job::Resources room_for(const Fit& fit) const;
     bool has_room(const Fit& fit) const {
@@ -219,12 +221,16 @@ struct Claim {
 };
 
 inline constexpr std::uint32_t runs_to_judge_by = 8;
+// More machines than a lab has. A shape that has more is not compared with them all at each step.
+inline constexpr std::size_t many_machines = 128;
 
 struct State {
     store::PoolSettings settings;
     Scales scales;
     std::map<NodeId, Slot> slots;
-    std::uint64_t version = 0;             // of the machines and the limits
+    std::uint64_t version = 0;               // of the machines and the limits
+    std::map<std::uint64_t, Slot*> changed;  // by version, since all were last matched afresh
+    std::uint64_t all_changed_at = 0;
     std::map<NodeId, const Slot*> vacant;  // those with a free core
     std::vector<Slot*> reserved;
 
@@ -263,6 +269,7 @@ struct State {
     const Claim* claim_against(const Share& share, const job::Resources& needs) const;
 
 private:
+    std::size_t rematch_changed(Shape& shape, Millis wall);
     void line_up(Person& person);
     void leave_line(Lane& lane);
     void requeue(Part& part);

@@ -36,7 +36,9 @@ void replace_machine(State& state, Slot& slot, std::optional<Machine> machine) {
     const job::Resources before = offered();
     slot.machine = std::move(machine);
     state.note_vacancy(slot);
+    state.changed.erase(slot.version);
     slot.version = ++state.version;
+    state.changed[slot.version] = &slot;
     ++state.changes;
     if (!slot.open()) state.cancel_reservation(slot);
 
@@ -126,6 +128,8 @@ void Scheduler::remove_machine(NodeId node) {
 void Scheduler::forget_matches() {
     ++state_->version;
     ++state_->changes;
+    state_->changed.clear();
+    state_->all_changed_at = state_->version;
     for (auto& slot : state_->slots) slot.second.version = state_->version;
 }
 

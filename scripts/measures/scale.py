@@ -57,7 +57,7 @@ def pretend_workers(options: Options, node: Node) -> Iterator[Iterator[int]]:
 
 
 def results(options: Options) -> None:
-    for seconds in (12,):
+    for seconds in (6, 60):
         with pool(options.program, [0, 0, 0]) as nodes:
             coordinator, (node, voter) = settle(nodes)
             submit_as_many_users(node)

@@ -75,3 +75,14 @@ def test_thousands_of_inputs_take_little_memory(pool):
         sh.write(f"data/{number}", os.urandom(100))
     sh.finish(sh.submit_script("ls data | wc -l", "transfer_input_files = data", "output = out"))
     assert sh.read("out") == "6000\n"
+
+
+def test_jobs_get_their_own_files_out_of_shared_blobs(pool):
+    home, worker = pool.add("home", "--set cpus=0"), pool.add("worker")
+    sh = home.shell()
+    contents = [os.urandom(number * 37 % 3000) for number in range(300)]
+    for number, content in enumerate(contents):
+        sh.write(f"in{number}", content)
+    sh.finish(sh.submit("executable = /bin/cat\ninput = in$(Process)\noutput = out$(Process)\nqueue 300\n"))
+    assert [(sh.folder / f"out{number}").read_bytes() for number in range(300)] == contents
+    assert len(os.listdir(worker.folder / "state/blobs")) < 150

@@ -163,6 +163,24 @@ def test_a_jobs_scratch_is_cleared_even_if_it_locks_it(either):
     eventually(lambda: not os.listdir(either.node.folder / "state/attempts"), "the scratch to be removed")
 
 
+@pytest.mark.parametrize("mischief", ["true", "chmod 777 /tmp", "chattr +d $HOME",
+                                      "python3 -c \"import os; os.setxattr('.', 'user.x', b'')\""])
+def test_a_job_finds_no_trace_of_the_one_before(pool, mischief):
+    node = pool.add("rack", "--set cpus=1")
+    sh = node.shell()
+    look = ("set +e; for d in . $HOME /tmp; do ls -A $d | grep left; stat -c %a $d; lsattr -d $d; done\n"
+            "python3 -c \"import os; print(os.listxattr('.'))\"\n")
+    seen = set()
+    for _ in range(3):
+        sh.finish(sh.submit_script(f"{look}mkdir -p left/a $HOME/left /tmp/left; {mischief}; true",
+                                   "output = out", 'transfer_output_files = ""'))
+        seen.add(sh.read("out"))
+        eventually(lambda: not os.listdir(node.folder / "state/attempts"), "the folder to go")
+    assert len(seen) == 1
+    if mischief == "true":
+        assert os.listdir(node.folder / "state/spare")
+
+
 def test_an_ordinary_users_pool_runs_the_hundred_jobs(users_pool):
     sh = users_pool.nodes[2].shell()
     experiment.check(sh, experiment.submit(sh))

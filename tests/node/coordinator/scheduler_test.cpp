@@ -18,6 +18,37 @@ TEST_CASE_METHOD(Pool, "jobs spread over idle machines, whatever their size", "[
     CHECK(plan() == "12345");
 }
 
+TEST_CASE_METHOD(Pool, "a large pool spreads its jobs, and uses every core as machines come and go",
+                 "[scheduler]") {
+    constexpr std::uint64_t size = 400;
+    for (std::uint64_t id = 1; id <= size; ++id) machine(id, 2);
+    submit(size);
+    plan();
+    for (std::uint64_t id = 1; id <= size; ++id) REQUIRE(scheduler.used(NodeId{id}).cpus == 1);
+    submit(100'000);
+    std::mt19937 random(1);
+    std::set<std::uint64_t> closed;
+    for (int round = 0; round < 100; ++round) {
+        const std::uint64_t changed = 1 + random() % size;
+        closed.insert(changed).second ? scheduler.close_machine(NodeId{changed})
+                                      : (closed.erase(changed), machine(changed, 2));
+        finish(random() % 300);
+        plan();
+        REQUIRE(std::ranges::none_of(
+            last, [&](auto& each) { return closed.contains(static_cast<std::uint64_t>(each.node)); }));
+        for (std::uint64_t id = 1; id <= size; ++id) {
+            if (!closed.contains(id) && scheduler.used(NodeId{id}).cpus != 2)
+                FAIL("a core is free on " << id);
+        }
+    }
+}
+
+TEST_CASE_METHOD(Pool, "a job with a rank gets the best machine of a large pool", "[scheduler]") {
+    for (std::uint64_t id = 1; id <= 400; ++id) machine(id, 2, {{"Speed", id == 333 ? "2" : "1"}});
+    submit(2, {{"Rank", "Speed"}});
+    CHECK(plan() == "333333");
+}
+
 TEST_CASE_METHOD(Pool, "jobs that come one by one spread too", "[scheduler]") {
     for (std::uint64_t id = 1; id <= 3; ++id) machine(id, 4);
     for (const char* expected : {"1", "2", "3", "1"}) {

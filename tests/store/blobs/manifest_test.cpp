@@ -44,6 +44,35 @@ TEST_CASE_METHOD(Fixture, "a blob is the same however its content arrives") {
     CHECK((files.read(*made.blobs[1].file, 0, size + 1) == data));
 }
 
+TEST_CASE_METHOD(Fixture, "many small files share blobs, and each can be read back") {
+    writer.allow_packing();
+    std::map<std::string, std::string> given;
+    for (int i = 0; i < 900; ++i) {
+        const auto& [path, data] = *given
+                                        .emplace((i % 300 == 299 ? "taken/" : "f") + std::to_string(i),
+                                                 random_bytes(i == 500 ? 50'000 : 2000 + i))
+                                        .first;
+        add(path, data);
+    }
+    const NewFiles taken = writer.take("taken");
+    REQUIRE(taken.set.manifest.files.size() == 3);
+    for (const File& file : taken.set.manifest.files) CHECK((file.data == given.at(file.path)));
+
+    const NewFiles made = writer.finish();
+    CHECK(made.blobs.size() < 120);
+    std::map<Hash, FileNumber> numbers;
+    for (const NewBlob& each : made.blobs) numbers[each.blob.id()] = *each.file;
+    const auto manifest = decode<Manifest>(files.read(*made.blobs.back().file, 0, mib));
+    CHECK(manifest.files.size() == 897);
+    CHECK_FALSE(manifest.find("f500")->slice);
+    for (const File& file : manifest.files) {
+        const std::string read = file.blob ? files.read(numbers.at(file.blob->id()),
+                                                        file.slice.value_or(Slice{}).offset, file.size())
+                                           : std::string(file.data);
+        REQUIRE((read == given.at(file.path)));
+    }
+}
+
 TEST_CASE_METHOD(Fixture, "a long manifest becomes a blob, and too long a one is refused") {
     for (int i = 0; i < 1000; ++i) writer.add_folder("folder" + std::to_string(i), 0755);
     CHECK_THROWS_WITH(writer.add_folder("one more", 0755), Catch::Contains("more than 1000 files"));
