@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "job/dialects/htcondor.hpp"
 #include "node/api/report_messages.hpp"
 
 namespace grid::cli {
@@ -34,6 +35,9 @@ struct SubmitOptions {
     bool wait = false;
     bool json = false;
     job::Attributes attributes;  // they replace the file's
+    job::Additions additions;
+    bool one_batch = false;
+    std::string key;  // if the same submit may be repeated
 };
 int submit(const SubmitOptions& options);
 

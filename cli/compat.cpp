@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "cli/condor/commands.hpp"
 #include "cli/json.hpp"
 #include "cli/site_commands.hpp"
 #include "cli/slurm/commands.hpp"
@@ -42,10 +43,32 @@ Links install_links(const fs::path& folder) {
     return links;
 }
 
+template <auto Run>
+int as_htcondor(const Words& words) {
+    return condor::run(Run, words);
+}
+
 }  // namespace
 
 std::span<const Alias> aliases() {
-    static constexpr std::array<Alias, 2> all{{{"scontrol", slurm::scontrol}, {"sinfo", slurm::sinfo}}};
+    static constexpr Alias all[] = {
+        {"condor_history", as_htcondor<condor::history>},
+        {"condor_hold", as_htcondor<condor::hold>},
+        {"condor_prio", as_htcondor<condor::prioritise>},
+        {"condor_q", as_htcondor<condor::queue>},
+        {"condor_qedit", as_htcondor<condor::edit>},
+        {"condor_release", as_htcondor<condor::release>},
+        {"condor_rm", as_htcondor<condor::remove>},
+        {"condor_status", as_htcondor<condor::status>},
+        {"condor_submit", as_htcondor<condor::submit>},
+        {"condor_submit_dag", as_htcondor<condor::submit_dag>},
+        {"condor_tail", as_htcondor<condor::tail>},
+        {"condor_vacate_job", as_htcondor<condor::vacate>},
+        {"condor_version", as_htcondor<condor::version>},
+        {"condor_wait", as_htcondor<condor::wait>},
+        {"scontrol", slurm::scontrol},
+        {"sinfo", slurm::sinfo},
+    };
     return all;
 }
 
@@ -56,8 +79,10 @@ void add_compat_command(Parser& parser) {
     };
     Options family(parser, "compat", "Let grid answer to the commands of other schedulers",
                    "grid compat install /usr/bin");
-    Command<State> install(family, "install", "Link sinfo and scontrol to grid; no other program is replaced",
-                           "grid compat install /usr/bin");
+    Command<State> install(
+        family, "install",
+        "Link HTCondor's commands, sinfo and scontrol to grid; no other program is replaced",
+        "grid compat install /usr/bin");
     install.json(install.state.json);
     install.text("DIR", "", "Where your scripts look for them; by default /usr/local/bin",
                  install.state.folder);

@@ -4,6 +4,9 @@
 
 #include <filesystem>
 
+#include <fcntl.h>
+#include <thread>
+#include "base/file.hpp"
 #include "base/hash.hpp"
 #include "cli/credentials.hpp"
 #include "cli/output.hpp"
@@ -17,6 +20,8 @@ namespace {
 
 // About a second of a fast network.
 constexpr std::uint64_t slow_copy_bytes = 100 * mib;
+constexpr Millis user_log_patience = 20s;
+constexpr std::size_t searched_log_bytes = 64 * mib;
 
 // The node may have restarted between two requests, unnoticed, and so lack what was uploaded.
 template <class Send>
@@ -54,8 +59,25 @@ Submission::Submission(job::Batch batch, std::string key, job::BatchId id, bool 
     images_ = job::images_of(jobs);
     credentials_ = credentials_for(images_);
     files_ = check_files(jobs, id, [](const Error& error) { throw Error(error); });
+    user_log_ = job::outputs_of(jobs.ad(id, 0)).user_log;
+    std::error_code absent;
+    if (const auto size = std::filesystem::file_size(user_log_, absent); !absent) user_log_bytes_ = size;
     for (const std::string& warning : files_.warnings) warn(warning);
     for (const std::string& warning : unsent_files(jobs, id, from_file)) warn(warning);
+}
+
+void Submission::await_user_log(job::BatchId id) const {
+    if (user_log_.empty() || (user_log_.starts_with("/dev/") && !user_log_.starts_with("/dev/shm/"))) return;
+    const std::string event = fmt::format("000 ({:03}.000.000) ", id);
+    const Millis deadline = steady_now() + user_log_patience;
+    for (Millis pause = 1ms; steady_now() < deadline; pause = std::min(2 * pause, 100ms)) {
+        const Fd log{open(user_log_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+        if (log &&
+            read_at(log, user_log_bytes_, searched_log_bytes, user_log_).find(event) != std::string::npos)
+            return;
+        std::this_thread::sleep_for(pause);
+    }
+    warn(fmt::format("{0} does not tell of batch {1} yet; `grid jobs {1}` may say why", user_log_, id));
 }
 
 void Submission::upload(api::Client& client) {

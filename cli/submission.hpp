@@ -27,6 +27,8 @@ public:
 
     // Empty, or how its jobs find their files, in words that follow "batch 7".
     const std::string& place() const { return place_; }
+    // After queue(): waits a little for the first job's user log, if it has one, to tell of the batch.
+    void await_user_log(job::BatchId id) const;
     void create_folders() const { files_.outputs.create(); }
     // The slow part, with its images. An interruption leaves nothing queued.
     void upload(api::Client& client);
@@ -44,6 +46,8 @@ private:
     std::vector<job::ImageChoice> images_;
     Preflight files_;
     std::uint64_t uploaded_ = 0;
+    std::string user_log_;
+    std::uint64_t user_log_bytes_ = 0;  // before the submit
 };
 
 }  // namespace grid::cli

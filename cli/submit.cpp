@@ -14,9 +14,12 @@
 #include "cli/placing.hpp"
 #include "cli/restarts.hpp"
 #include "cli/submission.hpp"
+#include "cli/submit.hpp"
 #include "cli/table.hpp"
 #include "cli/unsent_files.hpp"
 #include "job/dialects/htcondor.hpp"
+#include "job/support.hpp"
+#include "job/terms.hpp"
 #include "node/api/folder.hpp"
 
 namespace grid::cli {
@@ -51,20 +54,6 @@ std::map<std::string, std::string> environment() {
             variables.emplace(text.substr(0, equals), text.substr(equals + 1));
     }
     return variables;
-}
-
-std::vector<job::Batch> read_batches(const SubmitOptions& options,
-                                     std::function<job::BatchId(std::size_t)> batch_id) {
-    const job::SubmitContext context{.folder = current_folder(),
-                                     .environment = environment(),
-                                     .unix_time = std::time(nullptr),
-                                     .seed = random_seed(),
-                                     .batch_id = std::move(batch_id)};
-    const std::string& file = options.file;
-    auto read = job::read_htcondor(read_text(file), file == "-" ? "stdin" : file, context);
-    for (const std::string& warning : read.warnings) warn(warning);
-    for (job::Batch& batch : read.batches) impose(options.attributes, batch);
-    return std::move(read.batches);
 }
 
 // A job's attributes, and beside them "argv" and "env".
@@ -113,6 +102,7 @@ int dry_run(const SubmitOptions& options) {
     for (job::Batch& batch : read_batches(options, [](std::size_t nth) { return nth + 1; })) {
         job::BatchReader jobs(std::make_shared<job::Batch>(std::move(batch)));
         warn_of_problems(jobs, ++id, problems);
+        warn(job::unhonoured(jobs));
         for (const std::string& warning : unsent_files(jobs, id, true)) warn(warning);
         for (job::Proc proc = 0; proc < jobs.batch().count; ++proc) {
             const classad::Ad ad = jobs.ad(id, proc);
@@ -130,8 +120,8 @@ int dry_run(const SubmitOptions& options) {
 
 std::vector<Submission> prepare(const SubmitOptions& options, api::Client& client) {
     require_support(client, options.attributes);
-    const std::string prefix = new_key();
-    const auto key = [&](std::size_t nth) { return fmt::format("{}.{}", prefix, nth); };
+    const std::string prefix = options.key.empty() ? new_key() : options.key;
+    const auto key = [&](std::size_t nth) { return key_of_batch(prefix, nth); };
     std::map<std::size_t, job::BatchId> reserved;
     const auto reserve = [&](std::size_t nth) {
         return reserved[nth] = call_through_restart(client, api::Reserve{key(nth)}).cluster;
@@ -139,9 +129,13 @@ std::vector<Submission> prepare(const SubmitOptions& options, api::Client& clien
 
     std::vector<Submission> submissions;
     std::vector<job::Batch> batches = read_batches(options, reserve);
+    if (options.one_batch && batches.size() > 1)
+        throw Error(options.file + " names several executables, and so makes several batches",
+                    "give each a file of its own");
     const api::Config::Reply pool = local_settings(client);
     for (job::Batch& batch : batches) {
         const std::size_t nth = submissions.size();
+        batch.shared[job::attribute::dialect] = classad::quote("htcondor");
         submissions.emplace_back(std::move(batch), key(nth), reserved[nth], true, pool);
     }
     if (submissions.empty())
@@ -173,35 +167,51 @@ struct Receipt {
     }
 };
 
-Receipt queue_all(const SubmitOptions& options) {
-    api::Client client(api::node_folder());
-    Receipt receipt;
+}  // namespace
+
+std::vector<job::Batch> read_batches(const SubmitOptions& options,
+                                     std::function<job::BatchId(std::size_t)> batch_id) {
+    const job::SubmitContext context{.folder = current_folder(),
+                                     .environment = environment(),
+                                     .unix_time = std::time(nullptr),
+                                     .seed = random_seed(),
+                                     .batch_id = std::move(batch_id),
+                                     .additions = options.additions};
+    const std::string& file = options.file;
+    auto read = job::read_htcondor(read_text(file), file == "-" ? "stdin" : file, context);
+    for (const std::string& warning : read.warnings) warn(warning);
+    for (job::Batch& batch : read.batches) impose(options.attributes, batch);
+    return std::move(read.batches);
+}
+
+void queue_file(const SubmitOptions& options, api::Client& client, const OnQueued& on_queued) {
+    std::vector<std::string> queued;
     try {
         for (Submission& submission : prepare(options, client)) {
             submission.upload(client);
             const auto reply = submission.queue(client);
-            receipt.clusters.push_back(reply.cluster);
-            receipt.jobs += reply.jobs;
+            queued.push_back(std::to_string(reply.cluster));
             if (!submission.place().empty())
                 say(fmt::format("batch {} {}", reply.cluster, submission.place()));
-            if (!options.json)
-                print(fmt::format("Submitted {} as batch {}.\n", counted(reply.jobs, "job"), reply.cluster));
+            on_queued(submission, reply);
         }
     } catch (const Error&) {
-        if (receipt.jobs != 0) {
-            warn(fmt::format("earlier batches are queued; `grid rm {}` removes them",
-                             join(receipt.ids(), " ")));
-        }
+        if (!queued.empty())
+            warn(fmt::format("earlier batches are queued; `grid rm {}` removes them", join(queued, " ")));
         throw;
     }
-    return receipt;
 }
-
-}  // namespace
 
 int submit(const SubmitOptions& options) {
     if (options.dry_run) return dry_run(options);
-    const Receipt receipt = queue_all(options);
+    api::Client client(api::node_folder());
+    Receipt receipt;
+    queue_file(options, client, [&](const Submission&, const api::Submit::Reply& reply) {
+        receipt.clusters.push_back(reply.cluster);
+        receipt.jobs += reply.jobs;
+        if (!options.json)
+            print(fmt::format("Submitted {} as batch {}.\n", counted(reply.jobs, "job"), reply.cluster));
+    });
     if (options.json) print_json(receipt);
     flush_output();
     return options.wait ? wait({.ids = receipt.ids()}) : 0;

@@ -12,6 +12,7 @@
 #include "job/places.hpp"
 #include "job/reshaper.hpp"
 #include "job/terms.hpp"
+#include "job/tokens.hpp"
 
 namespace grid::job {
 namespace {
@@ -145,6 +146,7 @@ private:
                                         attribute::on_home,
                                         attribute::prefers_always_on,
                                         "RequireGPUs",
+                                        tokens_attribute,
                                         "ContainerImage",
                                         "DockerImage"};
         while (!wanted.empty()) {

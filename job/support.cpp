@@ -10,13 +10,14 @@
 #include "job/paths.hpp"
 #include "job/places.hpp"
 #include "job/terms.hpp"
+#include "job/tokens.hpp"
 
 namespace grid::job {
 namespace {
 
 struct Feature {
     const char* attribute;
-    const char* value;  // null for any but false
+    const char* value;  // null for any but false and 0
     const char* name;
 };
 
@@ -27,15 +28,67 @@ constexpr std::array<Feature, 4> refused{{
     {"JobUniverse", "13", "the vm universe"},
 }};
 
-constexpr std::array<Feature, 5> without_effect{{
+constexpr Feature without_effect[] = {
+    {"AWSRegion", nullptr, "aws_region"},
     {"CheckpointDestination", nullptr, "checkpoint_destination"},
-    {"ConcurrencyLimits", nullptr, "concurrency_limits"},
+    {"ContainerServiceNames", nullptr, "container_service_names"},
+    {"ContainerTargetDir", nullptr, "container_target_dir"},
+    {"CoreSize", nullptr, "coresize"},
+    {"CronDayOfMonth", nullptr, "cron_day_of_month"},
+    {"CronDayOfWeek", nullptr, "cron_day_of_week"},
+    {"CronHour", nullptr, "cron_hour"},
+    {"CronMinute", nullptr, "cron_minute"},
+    {"CronMonth", nullptr, "cron_month"},
+    {"CUDAVersion", nullptr, "cuda_version"},
+    {"DAGManNodesLog", nullptr, "dagman_log"},
     {"DeferralTime", nullptr, "deferral_time"},
+    {"DockerNetworkType", nullptr, "docker_network_type"},
+    {"DockerPullPolicy", nullptr, "docker_pull_policy"},
+    {"EC2AccessKeyId", nullptr, "aws_access_key_id_file"},
+    {"EmailAttributes", nullptr, "email_attributes"},
+    {"EncryptExecuteDirectory", nullptr, "encrypt_execute_directory"},
+    {"IsNoopJob", nullptr, "noop_job"},
+    {"JobAdInformationAttrs", nullptr, "job_ad_information_attrs"},
+    {"JobLeaseDuration", nullptr, "job_lease_duration"},
+    {"JobMachineAttrs", nullptr, "job_machine_attrs"},
+    {"JobNotification", nullptr, "notification"},
+    {"JobStarterLog", nullptr, "starter_log"},
+    {"KeepClaimIdle", nullptr, "keep_claim_idle"},
+    {"LastMatchListLength", nullptr, "match_list_length"},
+    {"ManifestDesired", nullptr, "manifest"},
+    {"MaxJobRetirementTime", nullptr, "max_job_retirement_time"},
+    {"MaxTransferInputMB", nullptr, "max_transfer_input_mb"},
+    {"MaxTransferOutputMB", nullptr, "max_transfer_output_mb"},
+    {"MountUnderScratch", nullptr, "mount_under_scratch"},
+    {"NextJobStartDelay", nullptr, "next_job_start_delay"},
+    {"NotifyUser", nullptr, "notify_user"},
+    {"PrimaryUnixGroup", nullptr, "primary_unix_group"},
+    {"PublicInputFiles", nullptr, "public_input_files"},
+    {"RemoteIwd", nullptr, "remote_initialdir"},
+    {"RunAsOwner", nullptr, "run_as_owner"},
+    {"SkipIfDataflow", nullptr, "skip_if_dataflow"},
+    {"StackSize", nullptr, "stack_size"},
+    {"StreamIn", nullptr, "stream_input"},
+    {"SubmitEventNotes", nullptr, "submit_event_notes"},
+    {"SubmitEventUserNotes", nullptr, "submit_event_user_notes"},
+    {"TransferPlugins", nullptr, "transfer_plugins"},
+    {"UserLogExecuteEventAttrs", nullptr, "ulog_execute_attrs"},
+    {"UserLogUseXML", nullptr, "log_xml"},
+    {"WantGracefulRemoval", nullptr, "want_graceful_removal"},
+    {"WantIOProxy", nullptr, "want_io_proxy"},
+    {"EraseOutputAndErrorOnRestart", "false", "erase_output_and_error_on_restart = false"},
+    {"TransferErr", "false", "transfer_error = false"},
+    {"TransferIn", "false", "transfer_input = false"},
+    {"TransferOut", "false", "transfer_output = false"},
+    {"WantJobNetworking", "false", "want_job_networking = false"},
+    {"WhenToTransferOutput", "\"ON_SUCCESS\"", "when_to_transfer_output = ON_SUCCESS"},
+};
+
+constexpr std::array<Feature, 10> idle_before_format_4{{
+    {tokens_attribute, nullptr, "concurrency_limits"},
+    {"LeaveJobInQueue", nullptr, "leave_in_queue"},
     {"StreamErr", nullptr, "stream_error"},
     {"StreamOut", nullptr, "stream_output"},
-}};
-
-constexpr std::array<Feature, 6> idle_before_format_4{{
     {attribute::moves_process, nullptr, "checkpoint = process"},
     {"KillSig", nullptr, "kill_sig"},
     {"SuccessCheckpointExitCode", nullptr, "checkpoint_exit_code"},
@@ -61,12 +114,18 @@ constexpr std::array<Feature, 14> from_format_3{{
     {attribute::max_running, nullptr, "grid_max_running"},
 }};
 
-constexpr std::array<Feature, 4> from_format_4{{
+constexpr std::array<Feature, 5> from_format_4{{
+    {attribute::dag, nullptr, "running a DAG"},
     {"ContainerImage", nullptr, "container_image"},
     {"DockerImage", nullptr, "docker_image"},
     {attribute::in_place, nullptr, "running in place"},
     {attribute::on_home, nullptr, attribute::on_home},
 }};
+
+constexpr auto matched_requests =
+    std::to_array<std::string_view>({"requestcpus", "requestdisk", "requestgpus", "requestmemory"});
+constexpr auto returned_names =
+    std::to_array<std::string_view>({"err", "out", "transferoutput", "transferoutputremaps", "userlog"});
 
 // Whether any job's text for the attribute passes the test. A job that lacks it has an empty one, or none.
 template <class Test>
@@ -86,7 +145,7 @@ bool any_job_has(const char* attribute, BatchReader& jobs, Test passes) {
 bool is_used(const Feature& feature, BatchReader& jobs) {
     return any_job_has(feature.attribute, jobs, [&](std::string_view text) {
         return feature.value != nullptr ? same_ignoring_case(text, feature.value)
-                                        : !text.empty() && !same_ignoring_case(text, "false");
+                                        : !text.empty() && text != "0" && !same_ignoring_case(text, "false");
     });
 }
 
@@ -150,6 +209,22 @@ std::string names_of_used(std::span<const Feature> features, BatchReader& jobs) 
 
 }  // namespace
 
+std::string unhonoured(BatchReader& jobs) {
+    std::vector<std::string> names = split_list(names_of_used(without_effect, jobs));
+    for (const auto& [name, expr] : jobs.ad(0, 0)) {
+        const std::string typed = lower(name);
+        const bool is_known =
+            std::ranges::count(matched_requests, typed) > 0 || typed.starts_with("requested");
+        if (typed.starts_with("request") && !is_known && typed != "request")
+            names.push_back("request_" + typed.substr(sizeof "request" - 1));
+        if (typed == lower(tokens_attribute) && !expr.as_literal())
+            names.emplace_back("concurrency_limits_expr where it reads the machine");
+        const bool is_returned = std::ranges::count(returned_names, typed) > 0;
+        if (is_returned && expr.text().find("$$(") != std::string::npos) names.push_back("$$() in " + name);
+    }
+    return names.empty() ? "" : "grid does not act on " + join(names, ", ");
+}
+
 std::vector<std::string> check_support(const Batch& batch, std::uint32_t pool_format) {
     BatchReader jobs(std::make_shared<Batch>(batch));
     for (const Feature& feature : refused) {
@@ -164,8 +239,7 @@ std::vector<std::string> check_support(const Batch& batch, std::uint32_t pool_fo
     check_fencing(jobs);
     check_terms(jobs);
     std::vector<std::string> warnings = check_checkpointing(jobs);
-    if (const std::string ignored = names_of_used(without_effect, jobs); !ignored.empty())
-        warnings.push_back("grid does not act on " + ignored);
+    if (std::string ignored = unhonoured(jobs); !ignored.empty()) warnings.push_back(std::move(ignored));
     if (const std::string early = pool_format < 3 ? names_of_used(from_format_3, jobs) : ""; !early.empty()) {
         warnings.push_back(fmt::format(
             "this pool may not act on {} until its machines run grid 0.3.0 or later; see `grid status`",

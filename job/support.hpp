@@ -8,4 +8,7 @@ namespace grid::job {
 // than was asked for, and returns a warning for each command that is stored but has no effect.
 std::vector<std::string> check_support(const Batch& batch, std::uint32_t pool_format = UINT32_MAX);
 
+// A warning that names what the jobs ask for and grid does not do. Empty if there is nothing.
+std::string unhonoured(BatchReader& jobs);
+
 }  // namespace grid::job

@@ -37,7 +37,8 @@ constexpr std::array whose{"AccountingGroup", "AcctGroup", "AcctGroupUser", attr
                            attribute::submit_folder};
 constexpr std::array how_run{
     "ContainerImage", "DockerImage",       "WantSandboxImage",        "JobUniverse",
-    fence_attribute,  attribute::in_place, attribute::shared_folders, attribute::on_home};
+    fence_attribute,  attribute::in_place, attribute::shared_folders, attribute::on_home,
+    attribute::dag};
 constexpr std::array set_by_pool{"ClusterId",
                                  "CompletionDate",
                                  "DiskUsage",

@@ -24,6 +24,10 @@ inline constexpr const char* time_limit = "AllowedExecuteDuration";  // in secon
 inline constexpr const char* avoid = "GridAvoid";
 // The same, for those whose prologs have failed for the job.
 inline constexpr const char* drained = "GridDrained";
+// The dialect of the file that described it, such as "htcondor".
+inline constexpr const char* dialect = "GridDialect";
+// The path of the DAG that it stands for. It runs nothing, and its home follows the DAG.
+inline constexpr const char* dag = "GridDag";
 }  // namespace attribute
 
 struct Terms {

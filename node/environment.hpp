@@ -122,6 +122,8 @@ enum class LocalKey : char {
     pause = 'u',
     decrees = 'o',
     epilog = 'p',  // the attempt's name
+    stream = 'w',  // batch, proc, whether it is stderr
+    dag = 'g',     // batch
 };
 
 }  // namespace grid::node

@@ -56,7 +56,7 @@ Node::Node(Environment& environment, Options options)
       worker_(context_, cache_, transfer_, keeper_, health_),
       images_(context_, cache_, transfer_, keeper_),
       ledger_(context_, options_.seal_key),
-      home_(context_, transfer_, ledger_),
+      home_(context_, queries_, transfer_, ledger_),
       submissions_(context_, cache_, keeper_, ledger_, images_),
       recovery_(context_, replica_, copies_, ledger_),
       backups_(context_, replica_, queries_, cache_, transfer_, keeper_, recovery_),

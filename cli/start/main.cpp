@@ -3,6 +3,7 @@
 #include <cstring>
 #include <span>
 
+#include "cli/condor/dag.hpp"
 #include "cli/start/node_commands.hpp"
 #include "node/home/helpers.hpp"
 #include "node/launcher/run.hpp"
@@ -26,6 +27,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): a helpe
     if (argc > 1 && argv[1] == node::Helpers::command) return node::Helpers::serve();
     if (argc > 1 && argv[1] == node::Hook::helper) return node::Hook::serve();
 
+    if (argc > 1 && argv[1] == node::Helpers::dag_command)
+        return cli::condor::manage_dag(node::Helpers::adopt_dag());
     // Or the kernel would map and clear new memory for each chunk of a large file.
     mallopt(M_MMAP_THRESHOLD, 16 * mib);
     mallopt(M_TRIM_THRESHOLD, 24 * mib);

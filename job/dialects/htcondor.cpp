@@ -23,6 +23,7 @@ constexpr std::size_t max_text_bytes = 64 * mib;
 constexpr std::size_t max_include_depth = 20;  // as in HTCondor
 // Files that each include the next twice would otherwise be read a million times within that depth.
 constexpr std::size_t max_includes = 1000;
+constexpr std::string_view command_line = "the command line";
 
 // NAME = VALUE, or NAME @=TAG with the value on the lines that follow. The name may hold macros.
 struct Assignment {
@@ -88,8 +89,17 @@ public:
         : context_(context), files_{name}, macros_(context, name, warnings_), batches_(macros_, warnings_) {}
 
     Submission read(std::string_view text) {
+        for (const auto& [name, value] : context_.additions.defaults)
+            macros_.define(name, value, {command_line, 1}).used = true;
+        read_added(context_.additions.first);
         const Place end = read_file_text(text, files_.front(), {files_.front(), 1}, 0);
+        if (const auto& statement = context_.additions.queue) {
+            if (has_queue_)
+                fail(end, "the file has a queue statement, and so has the command line", "keep one of them");
+            read_file_text("queue " + *statement, command_line, end, 0);
+        }
         if (!has_queue_) {
+            read_added(context_.additions.appended);
             batches_.add({.place = end, .items = {.rows = {Row{}}}, .slice = {.end = 1}});
             warnings_.add(end, "queue", "there is no queue statement, so one job is made");
         }
@@ -100,6 +110,10 @@ public:
     }
 
 private:
+    void read_added(const std::vector<std::string>& lines) {
+        read_file_text(join(lines, "\n"), command_line, {command_line, 1}, 1);
+    }
+
     // Returns the place of its last line.
     Place read_file_text(std::string_view text, std::string_view file, const Place& from, std::size_t depth) {
         text_bytes_ += text.size();
@@ -187,8 +201,9 @@ private:
 
     void queue(std::string_view text, const Place& place, LineReader& lines, std::size_t depth) {
         if (depth > 0)
-            fail(place, "an included file cannot have a queue statement", "move it to the submit file");
-        has_queue_ = true;
+            fail(place, "an included file or an added line cannot have a queue statement",
+                 "move it to the submit file");
+        if (!std::exchange(has_queue_, true)) read_added(context_.additions.appended);
         batches_.add(read_queue(text, place, lines, macros_, files_, warnings_));
     }
 

@@ -6,9 +6,18 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "job/batch.hpp"
 
 namespace grid::job {
+
+// What a command line adds to the file.
+struct Additions {
+    std::vector<std::string> first;     // lines before the file's own
+    std::vector<std::string> appended;  // lines before its first queue statement
+    std::optional<std::string> queue;   // what follows that word, for a file that has no such statement
+    std::map<std::string, std::string> defaults;  // macros that the file need not use
+};
 
 struct SubmitContext {
     std::string folder;  // absolute; where the user is
@@ -18,6 +27,7 @@ struct SubmitContext {
     // The number of the file's nth batch, from 0. It costs a request to the pool, so it is asked for only
     // when a macro needs it, and once at most.
     std::function<BatchId(std::size_t nth)> batch_id;
+    Additions additions;
 };
 
 struct Submission {

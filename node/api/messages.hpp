@@ -70,7 +70,8 @@ struct Status {
         std::vector<std::string> risks;  // what an administrator should mend, with the cure
         std::uint32_t format = 1;
         std::uint32_t epoch = 0;
-        GRID_FIELDS(coordinator, nodes, node, warning, survives, spare_voters, risks, format, epoch)
+        std::string user;  // who asked, as the pool knows them
+        GRID_FIELDS(coordinator, nodes, node, warning, survives, spare_voters, risks, format, epoch, user)
     };
 };
 
@@ -205,8 +206,12 @@ struct Jobs {
     std::vector<std::string> ids;
     bool all_users = false;
     std::string after;
-    GRID_FIELDS(ids, all_users, after)
-    using Reply = JobPage;
+    // With no ids: "running", "held", "dag", or "left" for the completed jobs that were left in the queue. An
+    // earlier
+    // release lists all the unfinished ones instead.
+    std::string only;
+    bool name_expressions = false;  // each ad's GridExpressions says which of its texts are not strings
+    GRID_FIELDS(ids, all_users, after, only, name_expressions) using Reply = JobPage;
 };
 
 // The named jobs, in order of id; or else the caller's finished ones, the latest first.
@@ -216,7 +221,8 @@ struct History {
     bool all_users = false;
     std::uint64_t limit = 0;  // the most for this page; 0 for a full one
     std::string after;
-    GRID_FIELDS(ids, all_users, limit, after)
+    bool name_expressions = false;
+    GRID_FIELDS(ids, all_users, limit, after, name_expressions)
     using Reply = JobPage;
 };
 
@@ -283,6 +289,19 @@ struct Release : JobAction {
     static constexpr std::string_view op = "release";
 };
 
+// Puts running jobs back in the queue.
+struct Vacate : JobAction {
+    static constexpr std::string_view op = "vacate";
+};
+
+// Completes the job that stands for a DAG.
+struct EndDag {
+    static constexpr std::string_view op = "end_dag";
+    job::BatchId cluster = 0;
+    std::int32_t exit_code = 0;
+    GRID_FIELDS(cluster, exit_code) using Reply = JobAction::Reply;
+};
+
 struct JobChange {
     std::vector<std::string> ids;
     job::Attributes attributes;
@@ -309,7 +328,8 @@ struct Events {
     GRID_FIELDS(after)
     struct Event {
         std::uint64_t number = 0;
-        std::string kind;  // submitted, started, requeued, finished, held, released or removed
+        std::string
+            kind;  // submitted, started, requeued, finished, held, released, removed, suspended or resumed
         std::int64_t time = 0;
         job::BatchId cluster = 0;
         job::Proc first = 0;

@@ -95,6 +95,7 @@ void Backlog::add_batch(BatchId id, const store::BatchRecord& batch) {
     if (const store::Proc ended = batch.succeeded + batch.failed; ended > 0 && batch.run_time > 0ms)
         scheduler_.observe_run(id, batch.run_time / ended, ended);
     dependencies_.set(id, terms);
+    if (batches_.get(id).jobs.batch().shared.contains(job::attribute::dag)) obstacles_.note_dag(id);
     obstacles_.add_batch(id);
     review_dependants();
 }
@@ -126,7 +127,7 @@ void Backlog::reshape(const store::JobRange& jobs) {
 }
 
 void Backlog::on_event(const store::Event& event) {
-    if (event.kind == EventKind::started || event.kind == EventKind::finished) return;
+    if (event.within_attempt() || event.kind == EventKind::finished) return;
     const bool waits = event.kind != EventKind::held && event.kind != EventKind::removed;
     scheduler_.set_waiting(event.batch, event.first, event.end, waits);
     for (auto job = withheld_.lower_bound({event.batch, event.first});

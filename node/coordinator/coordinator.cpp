@@ -142,6 +142,15 @@ void Coordinator::check(const Propose& request) {
         std::holds_alternative<store::ForgetImage>(command) ||
         std::holds_alternative<store::SaveCheckpoint>(command))
         roster.require_format(4, "keeping images, drains and checkpoints");
+    if (const auto* act = std::get_if<store::Act>(&command);
+        act != nullptr && act->verb == store::Verb::vacate)
+        roster.require_format(4, "vacating jobs");
+    if (const auto* end = std::get_if<store::EndDag>(&command)) {
+        roster.require_format(4, "running a DAG");
+        if (queue_.batch_of({end->batch}).count != 1 ||
+            !batches_.get(end->batch).jobs.batch().shared.contains(job::attribute::dag))
+            throw Error{fmt::format("batch {} stands for no DAG", end->batch), "`grid rm` ends other jobs"};
+    }
     if (const auto* image = std::get_if<store::KnowImage>(&command)) librarian_.check(*image);
     // A large change is proposed again for each of its steps.
     if (const store::Amend* amend = amendment_in(command);

@@ -115,7 +115,7 @@ void Dependencies::remove(BatchId id) {
 void Dependencies::on_events(const std::vector<store::Event>& events) {
     if (gates_.empty()) return;
     for (const store::Event& event : events) {
-        if (event.kind == store::EventKind::started) continue;
+        if (event.within_attempt()) continue;
         refresh(event.batch, event.first, event.end);
         const auto gate = gates_.find(event.batch);
         if (gate == gates_.end() || !gate->second.broken || event.kind == store::EventKind::held) continue;

@@ -59,6 +59,7 @@ void Dispatcher::load(store::BatchId id) {
         const store::Attempt attempt = *queue_.latest({id, proc});
         Active& active = active_[{id, proc}] = {attempt.number, attempt.placements.front()};
         if (job::is_fenced(batches_.get(id).jobs.attributes(proc))) active.promised_until = promised_until;
+        active.suspended = attempt.suspended;
         const bool started = attempt.phase == store::Phase::started;
         if (started) active.started_at = context_.now() - std::max(0ms, wall - attempt.started_at);
         scheduler_.adopt({id, proc}, active.placement.node, active.placement.resources,
@@ -97,6 +98,7 @@ void Dispatcher::on_report(NodeId from, Report report) {
         Active* active = active_on(from, gauge.id);
         if (active == nullptr) continue;
         gauge.note = note_on(gauge, active->placement);
+        note_freezing(*active, gauge);
         active->gauge = std::move(gauge);
     }
     if (report.holding) renew(from, report);
@@ -108,6 +110,12 @@ void Dispatcher::note_start(NodeId from, AttemptId id) {
     active->started_at = context_.now();
     scheduler_.started(id.job, context_.environment.wall());
     reported_.emplace_back(store::Start{id, active->resumption});
+}
+
+void Dispatcher::note_freezing(Active& active, const Gauge& gauge) {
+    if (active.ending || !active.started_at || context_.view.roster().format < 4) return;
+    if (std::exchange(active.suspended, gauge.frozen) != gauge.frozen)
+        reported_.emplace_back(store::Suspend{gauge.id, gauge.frozen});
 }
 
 void Dispatcher::note_ending(NodeId from, Ending ending) {
@@ -350,7 +358,8 @@ void Dispatcher::applied(const store::Entry& entry, const store::Applied& applie
 
 void Dispatcher::on_event(const store::Event& event) {
     if (!scheduler_.has_batch(event.batch)) add_batch(event.batch, *queue_.batch(event.batch));
-    if (event.ends_attempt()) {
+    // The attempt that ends a DAG was never given out.
+    if (event.ends_attempt() && active_.contains(event.attempt_id().job)) {
         const AttemptId id = event.attempt_id();
         const Active& active = active_.at(id.job);
         scheduler_.ended(id.job, context_.environment.wall());

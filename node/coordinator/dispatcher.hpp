@@ -57,6 +57,7 @@ private:
         bool ending = false;                    // its last command is on the way
         std::optional<Gauge> gauge;
         store::Resumption resumption;
+        bool suspended = false;  // as the log has it, or soon will
     };
     struct Worker {
         Millis heard_at{};
@@ -89,6 +90,7 @@ private:
     Worker& worker(NodeId node);
     Active* active_on(NodeId node, store::AttemptId id);
     void note_start(NodeId from, store::AttemptId id);
+    void note_freezing(Active& active, const Gauge& gauge);
     void note_ending(NodeId from, Ending ending);
     void renew(NodeId from, const Report& report);
     void confirm(NodeId node, Confirmation confirmation);

@@ -1,5 +1,6 @@
 #include "node/coordinator/listing.hpp"
 
+#include "job/terms.hpp"
 #include "node/coordinator/job_ad.hpp"
 #include "node/coordinator/telling.hpp"
 
@@ -27,6 +28,8 @@ public:
             fill_named(from);
         } else if (request_.finished) {
             fill_history(request_.after.empty() ? JobId{UINT64_MAX, 0} : from);
+        } else if (request_.only == "left") {
+            fill_left(from);
         } else {
             fill_unfinished(from);
         }
@@ -53,21 +56,34 @@ private:
             const Proc first = id == from.batch ? from.proc : 0;
             if (!wanted(owner)) return may_skip({id, first});
             const store::BatchRecord batch = *queue_.batch(id);
+            if (request_.only == "dag" &&
+                (batch.count > 1 ||
+                 !sources_.batches.get(id).jobs.batch().shared.contains(job::attribute::dag)))
+                return may_skip({id, first});
             return std::ranges::all_of(unfinished(id, first, batch.count), [&](Proc proc) {
                 return add({id, proc}, batch, {id, proc});
             });
         });
     }
 
+    void fill_left(JobId from) {
+        queue_.each_left(from, [&](JobId id) {
+            const auto batch = queue_.batch(id.batch);
+            return batch && wanted(batch->owner) ? add(id, *batch, id) : may_skip(id);
+        });
+    }
+
     // The first ones from `first` on: all, or more than fit a page.
     std::vector<Proc> unfinished(store::BatchId id, Proc first, Proc end) const {
         constexpr std::size_t enough = api::max_page_jobs + 1;
-        std::vector<Proc> procs = queue_.active(id, first, end, enough);
+        const bool only_held = request_.only == "held";
+        std::vector<Proc> procs = only_held ? std::vector<Proc>{} : queue_.active(id, first, end, enough);
+        if (request_.only == "running") return procs;
         const std::size_t limit = procs.size() + enough;
         while (first < end && procs.size() < limit) {
             const auto spans = queue_.spans(id, first, end, enough);
             for (const store::Span& span : spans) {
-                if (span.state == JobState::removed) continue;
+                if (span.state == JobState::removed || (only_held && span.state != JobState::held)) continue;
                 for (Proc proc = span.first; proc < span.end && procs.size() < limit; ++proc)
                     procs.push_back(proc);
             }
@@ -89,6 +105,17 @@ private:
         });
     }
 
+    void name_expressions(JobId id, job::PlainAd& ad) const {
+        std::vector<std::string> names;
+        for (const auto& [name, expr] : sources_.batches.get(id.batch).ad(id.batch, id.proc)) {
+            const auto value = expr.as_literal();
+            if (ad.contains(name) && (!value || (value->get<std::string>() == nullptr &&
+                                                 ad.at(name).get<std::string>() != nullptr)))
+                names.push_back(name);
+        }
+        ad["GridExpressions"] = {join(names, ",")};
+    }
+
     bool wanted(std::string_view owner) const { return request_.all_users || owner == request_.caller.name; }
 
     bool may_skip(JobId cursor) {
@@ -104,7 +131,9 @@ private:
             page_.next = cursor.text();
             return false;
         }
-        bytes_ += encode(page_.jobs.emplace_back(ad_of(id, batch, request_.caller, sources_))).size();
+        job::PlainAd& ad = page_.jobs.emplace_back(ad_of(id, batch, request_.caller, sources_));
+        if (request_.name_expressions) name_expressions(id, ad);
+        bytes_ += encode(ad).size();
         return true;
     }
 
@@ -153,6 +182,7 @@ job::PlainAd ad_of(JobId id, const store::BatchRecord& batch, const store::Calle
         if (std::string note = note_of(*job.attempt); !note.empty()) ad["ResultNote"] = {std::move(note)};
     }
     if (job.state == JobState::completed) {
+        if (own.find("LeaveJobInQueue") != nullptr) ad["GridLeftInQueue"] = {sources.queue.is_left(id)};
         const bool due = job.attempt->event > batch.delivered;
         if (std::string note = delivery_note({id.batch, id.proc}, batch, due, sources); !note.empty()) {
             const auto own_note = ad.find("ResultNote");

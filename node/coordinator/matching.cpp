@@ -23,6 +23,14 @@ bool holds(const classad::Expr* expr, const classad::Ad& my, const classad::Ad& 
     return expr == nullptr || classad::evaluate(*expr, my, context).is_true();
 }
 
+bool is_changeable(const classad::Ad& ad) {
+    return std::ranges::any_of(ad, [](const auto& attribute) {
+        if (attribute.second.as_literal()) return false;
+        const auto references = attribute.second.references();
+        return references.changeable || references.unbounded;
+    });
+}
+
 void add_cards(Machine& machine, std::vector<Card> cards, const job::Attributes& attributes) {
     cards.resize(std::min(cards.size(), max_cards));
     std::ranges::stable_sort(cards, {}, &Card::memory_mb);
@@ -112,6 +120,7 @@ Machine Machine::from(NodeId id, std::string name, const job::Attributes& attrib
         machine.total.*kind.amount =
             whole_number(classad::evaluate_attribute(kind.advertised, machine.ad)).value_or(0);
     }
+    machine.changeable = is_changeable(machine.ad);
     machine.sleeps = classad::evaluate_attribute("Desktop", machine.ad).is_true();
     machine.runs_images = classad::evaluate_attribute("HasContainer", machine.ad).is_true();
     if (!cards.empty()) add_cards(machine, std::move(cards), attributes);
@@ -133,6 +142,8 @@ Demand Demand::from(const job::Attributes& shape, NodeId home) {
     const classad::Value gpus = classad::evaluate_attribute("RequestGPUs", demand.ad);
     demand.wants_gpus = demand.ad.find("RequestGPUs") != nullptr && whole_number(gpus) != 0;
     demand.time_limit = job::time_limit_of(demand.ad);
+    demand.changeable = is_changeable(demand.ad);
+    demand.tokens = job::tokens_of(demand.ad);
     const classad::Value avoided = classad::evaluate_attribute(job::attribute::avoid, demand.ad);
     if (const auto* names = avoided.get<std::string>()) demand.avoided = split_list(*names);
     return demand;

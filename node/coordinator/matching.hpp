@@ -11,6 +11,7 @@
 #include "base/node_id.hpp"
 #include "base/units.hpp"
 #include "job/description.hpp"
+#include "job/tokens.hpp"
 #include "node/gpus/card.hpp"
 
 namespace grid::node {
@@ -35,7 +36,8 @@ struct Machine {
     std::string closed;      // why it takes no jobs now, in words that follow "NAME is"
 
     bool runs_images = false;
-    std::vector<Gpu> cards;  // all its GPUs, the smallest first; or none, if they are only a number
+    bool changeable = false;  // it may match otherwise as time passes
+    std::vector<Gpu> cards;   // all its GPUs, the smallest first; or none, if they are only a number
 
     static Machine from(NodeId id, std::string name, const job::Attributes& attributes,
                         std::string only_owner, std::vector<Card> cards = {});
@@ -53,6 +55,8 @@ struct Demand {
     std::vector<std::string> avoided;  // machines' names
     bool has_image = false;
     bool prefers_always_on = false;
+    bool changeable = false;  // as for a Machine
+    job::Tokens tokens;
 
     static Demand from(const job::Attributes& shape, NodeId home);
     bool avoids(const Machine& machine) const;

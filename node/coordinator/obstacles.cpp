@@ -71,6 +71,9 @@ void Obstacles::review_all() {
 }
 
 std::string Obstacles::obstacle(store::BatchId id, const Batch& batch) const {
+    if (dags_.contains(id))
+        return "it stands for a DAG, whose nodes are submitted from " +
+               view_.roster().name_of(queue_.batch(id)->home);
     if (std::string awaited = dependencies_.obstacle(id); !awaited.empty()) return awaited;
     if (over_quota_.contains(batch.owner)) {
         return fmt::format(

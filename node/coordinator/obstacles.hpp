@@ -8,8 +8,8 @@
 
 namespace grid::node {
 
-// Sets aside the batches that no machine could get on with: those that wait for others, those whose inputs
-// are out of reach, and those whose owner's files exceed the quota.
+// Sets aside the batches that no machine could get on with: those that stand for DAGs, those that wait for
+// others, those whose inputs are out of reach, and those whose owner's files exceed the quota.
 class Obstacles {
 public:
     Obstacles(const View& view, const store::Queue& queue, const Dependencies& dependencies,
@@ -18,7 +18,12 @@ public:
 
     // While the scheduler has the batch.
     void add_batch(store::BatchId id);
-    void remove_batch(store::BatchId id) { batches_.erase(id); }
+    // Before add_batch().
+    void note_dag(store::BatchId id) { dags_.insert(id); }
+    void remove_batch(store::BatchId id) {
+        batches_.erase(id);
+        dags_.erase(id);
+    }
     void review(store::BatchId id);
     void on_peer(NodeId node);
     void applied(const store::Entry& entry, const store::Applied& applied);
@@ -39,6 +44,7 @@ private:
     const Dependencies& dependencies_;
     Scheduler& scheduler_;
     std::map<store::BatchId, Batch> batches_;
+    std::set<store::BatchId> dags_;
     std::set<NodeId> down_;
     std::set<std::string> over_quota_;
 };

@@ -179,6 +179,12 @@ const Outlook::Verdict& Outlook::verdict(Person& person, Shape& shape) {
     found.stuck = !found.reason.empty();
     if (found.stuck) return found;
     found.cpus = expected_cpus(person, shape);
+    if (const std::string* name = state.exhausted_limit(shape)) {
+        found.reason = fmt::format(
+            "it needs {1:g} of the concurrency limit {0}, and too few of its {2:g} are free (limit.{0})",
+            printable(*name), shape.demand.tokens.at(*name), state.settings.limits.at(*name));
+        return found;
+    }
     found.start = first_room(person, shape);
 
     if (person.reserves_for(shape)) {

@@ -177,6 +177,7 @@ private:
             state_.park(lane);
             return false;
         }
+        if (state_.exhausted_limit(shape) != nullptr) return false;
         if (!within_limits(state_, person, shape.least)) {
             stake_claim(lane);
             return false;
@@ -307,7 +308,8 @@ private:
         Shape& shape = *lane.shape;
         matches_ += state_.rematch(shape, wall_);
         const Fit* fit = shape.fit_on(slot);
-        if (fit == nullptr || !is_allowed(lane, *fit) || !shape.room_for(*fit).fits_in(slot.machine->total))
+        if (fit == nullptr || !is_allowed(lane, *fit) || state_.exhausted_limit(shape) != nullptr ||
+            !shape.room_for(*fit).fits_in(slot.machine->total))
             return state_.cancel_reservation(slot);
         if (shape.has_room(*fit)) return place(lane, {fit});
         if (wall_ < reservation.review_at) return;

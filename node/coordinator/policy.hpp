@@ -12,7 +12,7 @@ namespace grid::node {
 
 // Those that are read when a job exits, and those that are read from time to time.
 inline constexpr std::array exit_attributes{"JobMaxRetries", "JobSuccessExitCode", "OnExitHold",
-                                            "OnExitRemove"};
+                                            "OnExitRemove", "LeaveJobInQueue"};
 inline constexpr std::array periodic_attributes{"PeriodicHold", "PeriodicRelease", "PeriodicRemove",
                                                 "PeriodicVacate"};
 

@@ -16,6 +16,7 @@ constexpr std::uint32_t unstartable_batch = 3;
 // By then the job is the likelier cause, and it would drain the whole pool.
 constexpr std::size_t machines_to_drain = 3;
 constexpr std::int64_t evictions_to_prefer_always_on = 2;
+constexpr std::int64_t completed_status = 4;
 constexpr std::size_t max_avoided = 32;
 constexpr std::size_t jobs_per_retry = 1000;
 constexpr std::size_t max_cause_bytes = 200;
@@ -145,6 +146,11 @@ store::Command Referee::judge_exit(Ending ending, const store::Placement& placem
     finish.again = std::move(ruling.again);
     finish.tally = ruling.tally;
     finish.amendment = std::move(ruling.amendment);
+    // HTCondor asks once the job has completed.
+    ad.set("JobStatus", classad::Expr::literal({completed_status}));
+    ad.set("CompletionDate", classad::Expr::literal({std::int64_t{wall / 1s}}));
+    finish.stays = context_.view.roster().format >= 4 &&
+                   classad::evaluate_attribute("LeaveJobInQueue", ad, {.unix_time = wall / 1s}).is_true();
     if (ruling.delay > 0ms) backlog_.delay(id, context_.now() + ruling.delay);
     if (!ruling.note.empty()) outcome.note += (outcome.note.empty() ? "" : "; ") + ruling.note;
 

@@ -76,7 +76,9 @@ struct ListJobs {
     bool all_users = false;
     std::uint64_t limit = 0;
     std::string after;
-    GRID_FIELDS(caller, jobs, finished, all_users, limit, after)
+    std::string only;  // these two as in api::Jobs
+    bool name_expressions = false;
+    GRID_FIELDS(caller, jobs, finished, all_users, limit, after, only, name_expressions)
     using Reply = api::JobPage;
 };
 

@@ -13,6 +13,7 @@ constexpr int cautious_divisor = 10;
 constexpr std::size_t remembered_inputs = 32;
 // By then less than a hundredth of a person's use is left.
 constexpr int half_lives_remembered = 7;
+constexpr double rounding = 1e-6;  // in sums of tokens
 
 }  // namespace
 
@@ -175,7 +176,7 @@ std::size_t State::rematch(Shape& shape, Millis wall) {
 }
 
 // Here `fits` and `matches` are alike. What a machine that has gone added to `least` and its like stays,
-// until all are matched afresh.
+// until all are reviewed.
 std::size_t State::rematch_changed(Shape& shape, Millis wall) {
     std::size_t tried = 0;
     shape.places.resize(slots.size());
@@ -204,6 +205,17 @@ std::size_t State::rematch_changed(Shape& shape, Millis wall) {
 Place State::place_of(const Account& account, const Person& next) const {
     const Lane& lane = *next.line.begin()->second;
     return scales.place_of(account, next.place->next, next.running.gpus > 0 || lane.shape->demand.wants_gpus);
+}
+
+const std::string* State::exhausted_limit(const Shape& shape) const {
+    for (const auto& [name, amount] : shape.demand.tokens) {
+        const auto limit = settings.limits.find(name);
+        const auto taken = tokens_taken.find(name);
+        if (limit != settings.limits.end() &&
+            (taken == tokens_taken.end() ? 0 : taken->second) + amount > limit->second + rounding)
+            return &name;
+    }
+    return nullptr;
 }
 
 const Claim* State::claim_against(const Share& share, const job::Resources& needs) const {
@@ -306,6 +318,9 @@ void State::count(const Running& job, std::int64_t sign, Millis wall) {
     Slot& slot = *job.slot;
     slot.used = slot.used + job.resources * sign;
     note_vacancy(slot);
+    for (const auto& [name, amount] : job.tokens) {
+        if ((tokens_taken[name] += amount * static_cast<double>(sign)) < rounding) tokens_taken.erase(name);
+    }
     if (slot.reservation) slot.reservation->forecast.reset();
 
     Person& person = *job.batch->person;
@@ -326,6 +341,7 @@ void State::count(const Running& job, std::int64_t sign, Millis wall) {
 void State::run(job::JobId job, const Running& how, Millis wall) {
     end(job, wall);
     Running& entry = running[job] = how;
+    entry.tokens = entry.batch->part_at(job.proc).first->shape->demand.tokens;
     entry.slot->jobs.push_back(&entry);
     // A trifle, so that even jobs that take no time take turns.
     const Millis so_far = std::max(wall - entry.since, 1ms);

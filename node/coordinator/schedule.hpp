@@ -37,6 +37,7 @@ struct Running {
     bool ahead = false;                // and not yet started
     Admission admission = Admission::ordinary;
     std::vector<std::string> cards;
+    job::Tokens tokens;
 };
 
 struct Release {
@@ -229,7 +230,7 @@ struct State {
     Scales scales;
     std::map<NodeId, Slot> slots;
     std::uint64_t version = 0;               // of the machines and the limits
-    std::map<std::uint64_t, Slot*> changed;  // by version, since all were last matched afresh
+    std::map<std::uint64_t, Slot*> changed;  // by version, since all were last reviewed
     std::uint64_t all_changed_at = 0;
     std::map<NodeId, const Slot*> vacant;  // those with a free core
     std::vector<Slot*> reserved;
@@ -237,6 +238,7 @@ struct State {
     std::map<ShapeKey, std::weak_ptr<Shape>> shapes;
     std::map<job::BatchId, Batch> batches;
     std::map<job::JobId, Running> running;
+    job::Tokens tokens_taken;
     std::map<std::string, Account> accounts;
     std::set<Account*> in_line;
     std::set<Lane*> parked;  // they cannot start until `version` changes
@@ -265,6 +267,8 @@ struct State {
     // Null for a job that it does not know.
     const Part* part_of(job::JobId job) const;
     Place place_of(const Account& account, const Person& next) const;
+    // The first of the shape's named limits that has too little left for another of its jobs.
+    const std::string* exhausted_limit(const Shape& shape) const;
     // The claim, if any, that keeps a job with these needs from starting.
     const Claim* claim_against(const Share& share, const job::Resources& needs) const;
 

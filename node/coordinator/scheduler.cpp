@@ -130,7 +130,12 @@ void Scheduler::forget_matches() {
     ++state_->changes;
     state_->changed.clear();
     state_->all_changed_at = state_->version;
-    for (auto& slot : state_->slots) slot.second.version = state_->version;
+    for (auto& [node, slot] : state_->slots) {
+        if (slot.machine && slot.machine->changeable) slot.version = state_->version;
+    }
+    for (const auto& known : state_->shapes) {
+        if (const auto shape = known.second.lock(); shape && shape->demand.changeable) shape->version = 0;
+    }
 }
 
 void Scheduler::add_batch(job::BatchId id, const job::Description& description, NodeId home,

@@ -57,7 +57,7 @@ public:
     // For one that has left the pool.
     void remove_machine(NodeId node);
 
-    // Matches everything afresh, for requirements that depend on the time.
+    // Matches afresh what depends on the time or on chance.
     void forget_matches();
 
     // None of its jobs waits yet.

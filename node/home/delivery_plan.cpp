@@ -14,11 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Renaming a file onto /dev/stdout would replace the device's link.
-bool is_device(std::string_view path) {
-    return (path.starts_with("/dev/") && !path.starts_with("/dev/shm/")) || path.starts_with("/proc/");
-}
-
 bool is_below(std::string_view path, std::string_view folder) {
     return path.starts_with(folder) && path.substr(folder.size()).starts_with('/');
 }
@@ -29,13 +24,6 @@ struct Claim {
     bool folder = false;
     GRID_FIELDS(proc, folder)
 };
-
-std::uint32_t umask_of(const job::Batch& batch) {
-    const auto mask = batch.shared.find("SubmitUmask");
-    return mask == batch.shared.end()
-               ? 022
-               : static_cast<std::uint32_t>(std::strtoul(mask->second.c_str(), nullptr, 10));
-}
 
 class Planner {
 public:
@@ -58,7 +46,8 @@ public:
         if (result == nullptr && !job::has_attribute(facts_.jobs.batch(), "UserLog")) return;
         for (store::Proc proc = event.first; proc < event.end; ++proc) {
             if (facts_.told.ended.contains(proc) || (submitted && proc < facts_.told.submitted)) continue;
-            const job::Outputs outputs = job::outputs_of(facts_.jobs.ad(event.batch, proc));
+            const classad::Ad ad = facts_.jobs.ad(event.batch, proc);
+            const job::Outputs outputs = job::outputs_of(ad);
             std::vector<std::string> notes;
             if (result != nullptr) {
                 if (!parcel.outcome()->note.empty()) notes.push_back(parcel.outcome()->note);
@@ -68,7 +57,8 @@ public:
                 }
             }
             if (outputs.user_log.empty() || is_device(outputs.user_log)) continue;
-            std::string text = user_log_entry(parcel, proc, join(notes, "; "), facts_.roster, facts_.home);
+            std::string text =
+                user_log_entry(parcel, proc, ad, join(notes, "; "), facts_.roster, facts_.home);
             if (!text.empty()) plan.user_logs[outputs.user_log] += text;
         }
     }
@@ -147,6 +137,17 @@ private:
 };
 
 }  // namespace
+
+bool is_device(std::string_view path) {
+    return (path.starts_with("/dev/") && !path.starts_with("/dev/shm/")) || path.starts_with("/proc/");
+}
+
+std::uint32_t umask_of(const job::Batch& batch) {
+    const auto mask = batch.shared.find("SubmitUmask");
+    return mask == batch.shared.end()
+               ? 022
+               : static_cast<std::uint32_t>(std::strtoul(mask->second.c_str(), nullptr, 10));
+}
 
 DeliveryPlan plan_delivery(
     const Deliver& group, const std::map<store::EventNumber, std::shared_ptr<const store::Manifest>>& results,

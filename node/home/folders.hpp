@@ -78,6 +78,9 @@ public:
     virtual ~Folders() = default;
     // Blocks, on any thread. Returns what the Measure steps found. Throws Error at the first step that fails.
     virtual std::vector<std::uint64_t> apply(User user, const std::vector<Step>& steps) = 0;
+    // On the loop. Starts the process that follows a batch's DAG, as the user, unless it runs. False once
+    // that has done all.
+    virtual bool tend_dag(User /*user*/, std::uint64_t /*batch*/) { return false; }
 };
 
 }  // namespace grid::node

@@ -10,6 +10,8 @@
 #include <csignal>
 #include <cstring>
 
+#include <fcntl.h>
+#include <thread>
 #include "base/codec.hpp"
 #include "base/file.hpp"
 #include "base/process.hpp"
@@ -24,6 +26,13 @@ struct HelperAnswer {
     std::vector<std::uint64_t> sizes;
     std::optional<Error> error;
     GRID_FIELDS(sizes, error)
+};
+
+struct DagOrder {
+    User user;
+    std::string node_folder;
+    std::uint64_t batch = 0;
+    GRID_FIELDS(user, node_folder, batch)
 };
 
 void send_frame(const Fd& socket, const std::string& body) {
@@ -89,6 +98,34 @@ std::vector<std::uint64_t> Helpers::apply(User user, const std::vector<Step>& st
     if (std::ssize(answer.sizes) != measures)
         throw Error{"the delivery helper gave a wrong answer", "", "system"};
     return std::move(answer.sizes);
+}
+
+bool Helpers::tend_dag(User user, std::uint64_t batch) {
+    if (const auto known = dags_.find(batch); known != dags_.end()) {
+        int status = -1;
+        if (waitpid(known->second.pid, &status, WNOHANG) == 0) return true;
+        dags_.erase(known);
+        if (status == 0) return false;
+    }
+    const Child& started = dags_[batch] = start_self({std::string(dag_command)}, "a DAG's manager");
+    send_frame(started.socket, encode(DagOrder{user, node_folder_, batch}));
+    return true;
+}
+
+std::uint64_t Helpers::adopt_dag() {
+    Fd node{fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)};
+    dup2(STDOUT_FILENO, STDIN_FILENO);
+    const auto order = decode<DagOrder>(receive_frame(node).value_or(""));
+    become(order.user);
+    setsid();
+    setenv("GRID_DIR", order.node_folder.c_str(), 1);
+    // A restart in place ends no parent, but does close the socket. The DAG's scripts end too.
+    std::thread([node = std::move(node)] {
+        char none = 0;
+        std::ignore = TEMP_FAILURE_RETRY(read(node.get(), &none, 1));
+        ::kill(0, SIGKILL);
+    }).detach();
+    return order.batch;
 }
 
 int Helpers::serve() {

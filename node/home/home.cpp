@@ -142,8 +142,12 @@ struct Home::Round {
     bool lost_more = false;  // since it was planned
 };
 
-Home::Home(Context& context, Transfer& transfer, Ledger& ledger)
-    : context_(context), transfer_(transfer), ledger_(ledger) {
+Home::Home(Context& context, Queries& queries, Transfer& transfer, Ledger& ledger)
+    : context_(context),
+      transfer_(transfer),
+      ledger_(ledger),
+      streams_(context, queries, transfer),
+      dags_(context) {
     context.calls.serve<Deliver>([this](NodeId, Deliver group, const Then<store::Delivered>& then) {
         deliver(std::move(group), then);
     });
@@ -212,7 +216,8 @@ void Home::resume(const RoundPtr& round) {
         round->group.after = journal->after;
         round->earlier = std::move(journal->steps);
     }
-    open_results(round);
+    dags_.follow(round->group, *round->batch);
+    streams_.follow(round->group, *round->batch, [this, round] { open_results(round); });
 }
 
 // A result that no machine has any more must not keep its batch's others from their owner.

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "node/home/dags.hpp"
 #include "node/home/delivery_plan.hpp"
 #include "node/home/ledger.hpp"
+#include "node/home/streams.hpp"
 #include "node/transfer/transfer.hpp"
 
 namespace grid::node {
@@ -11,7 +13,7 @@ namespace grid::node {
 // renames; appends; flushes; and only then answers. A replay of the journal repeats nothing.
 class Home {
 public:
-    Home(Context& context, Transfer& transfer, Ledger& ledger);
+    Home(Context& context, Queries& queries, Transfer& transfer, Ledger& ledger);
 
 private:
     struct Journal;
@@ -32,6 +34,8 @@ private:
     Context& context_;
     Transfer& transfer_;
     Ledger& ledger_;
+    Streams streams_;
+    Dags dags_;
     std::map<store::BatchId, Then<store::Delivered>> under_way_;
 };
 

@@ -31,8 +31,11 @@ public:
     };
     struct Open {
         explicit Open(Submission submission)
-            : user(submission.user), jobs(std::make_shared<job::Batch>(std::move(submission.batch))) {}
+            : user(submission.user),
+              owner(std::move(submission.owner)),
+              jobs(std::make_shared<job::Batch>(std::move(submission.batch))) {}
         User user;
+        std::string owner;
         job::BatchReader jobs;
     };
 

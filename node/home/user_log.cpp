@@ -15,6 +15,8 @@ enum class Code : std::uint8_t {
     terminate = 5,
     generic = 8,
     abort = 9,
+    suspend = 10,
+    unsuspend = 11,
     hold = 12,
     release = 13
 };
@@ -35,6 +37,12 @@ std::string host(const store::Roster& roster, NodeId node) {
     return fmt::format("<{}?alias={}>",
                        member == roster.members.end() ? "0.0.0.0:0" : member->second.contact.address,
                        roster.name_of(node));
+}
+
+std::string dag_node_line(const classad::Ad& ad) {
+    const classad::Value name = classad::evaluate_attribute("DAGNodeName", ad);
+    const auto* text = name.get<std::string>();
+    return text == nullptr ? "" : "    DAG Node: " + printable(*text).substr(0, max_note_bytes) + '\n';
 }
 
 std::string usage(Millis user, Millis system, std::string_view label) {
@@ -70,8 +78,8 @@ std::string termination(const store::Outcome& outcome) {
 
 }  // namespace
 
-std::string user_log_entry(const Parcel& parcel, store::Proc proc, const std::string& note,
-                           const store::Roster& roster, NodeId home) {
+std::string user_log_entry(const Parcel& parcel, store::Proc proc, const classad::Ad& ad,
+                           const std::string& note, const store::Roster& roster, NodeId home) {
     const store::Event& event = parcel.event;
     const auto entry = [&](Code code, const std::string& body) {
         return fmt::format("{:03} ({:03}.{:03}.000) {} {}...\n", static_cast<int>(code), event.batch, proc,
@@ -84,7 +92,7 @@ std::string user_log_entry(const Parcel& parcel, store::Proc proc, const std::st
     const std::string reason = '\t' + printable(event.reason.text) + '\n';
     const auto submission = [&] { return "Job submitted from host: " + host(roster, home) + '\n'; };
     switch (event.kind) {
-        case EventKind::submitted: return entry(Code::submit, submission());
+        case EventKind::submitted: return entry(Code::submit, submission() + dag_node_line(ad));
         case EventKind::started: {
             const NodeId node = parcel.attempt->placements.front().node;
             return remark(parcel.attempt->resumption.note) +
@@ -98,9 +106,13 @@ std::string user_log_entry(const Parcel& parcel, store::Proc proc, const std::st
                                                      : entry(Code::evict, eviction(*parcel.attempt, reason));
         case EventKind::finished: return noted + entry(Code::terminate, termination(*parcel.outcome()));
         case EventKind::held:
+            if (event.reason.code == store::HoldCode::submitted) return "";
             return noted +
                    entry(Code::hold, fmt::format("Job was held.\n{}\tCode {} Subcode {}\n", reason,
                                                  static_cast<int>(event.reason.code), event.reason.subcode));
+        case EventKind::suspended:
+            return entry(Code::suspend, "Job was suspended.\n\tNumber of processes actually suspended: 1\n");
+        case EventKind::resumed: return entry(Code::unsuspend, "Job was unsuspended.\n");
         case EventKind::released: return entry(Code::release, "Job was released.\n" + reason);
         case EventKind::removed: return entry(Code::abort, "Job was aborted.\n" + reason);
     }

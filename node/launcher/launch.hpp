@@ -86,8 +86,9 @@ struct Launch {
     // On a desktop. It gets the lowest priorities, and is frozen for the owner and whenever there is no node.
     bool yields = false;
     Moving moving = Moving::never;
+    std::map<std::string, std::string> notes;  // files in /run/grid, by name
     GRID_FIELDS(name, folder, program, argv, environment, stdin_name, merge_stderr, uid, gid, user_name,
-                hidden, mounts, run_until, limits, surroundings, yields, moving)
+                hidden, mounts, run_until, limits, surroundings, yields, moving, notes)
 };
 
 // How to end a job other than with SIGTERM and the launcher's patience.

@@ -233,6 +233,7 @@ void make_run_folder(const Launch& launch, Accounts accounts) {
                with_entry(accounts.passwd, name,
                           fmt::format("{}:{}::{}:/bin/sh", launch.uid, launch.gid, inside::home)));
     write_file("/run/grid/group", accounts.group);
+    for (const auto& [file, text] : launch.notes) write_file("/run/grid/" + file, text);
     for (const Mount& file : launch.surroundings.driver)
         make_empty_file(fs::path(inside::driver) / file.name);
 }

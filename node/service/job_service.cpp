@@ -33,8 +33,8 @@ JobService::JobService(Context& context, Queries& queries, Ops& ops) : context_(
     };
     const auto serve_all = [&]<class... Request>() { (ops.serve<Request>(handle), ...); };
     using namespace api;
-    serve_all.
-    operator()<Jobs, History, api::Batches, Why, Usage, Wait, Events, Remove, Hold, Release, Edit, Retry>();
+    serve_all.operator()<Jobs, History, api::Batches, Why, Usage, Wait, Events, Remove, Hold, Release, Vacate,
+                         EndDag, Edit, Retry>();
 }
 
 template <class Request>
@@ -46,13 +46,17 @@ void JobService::query(const Request& request, const Then<typename Request::Repl
 }
 
 void JobService::on(const Client& client, const api::Jobs& request, const Then<api::JobPage>& then) {
-    query(ListJobs{client.caller, selectors_of(request.ids), false, request.all_users, 0, request.after},
+    if (!request.only.empty() && request.only != "running" && request.only != "held" &&
+        request.only != "left" && request.only != "dag")
+        throw Error{"\"only\" names no kind of job", "give running, held, left or dag"};
+    query(ListJobs{client.caller, selectors_of(request.ids), false, request.all_users, 0, request.after,
+                   request.only, request.name_expressions},
           then);
 }
 
 void JobService::on(const Client& client, const api::History& request, const Then<api::JobPage>& then) {
     query(ListJobs{client.caller, selectors_of(request.ids), true, request.all_users, request.limit,
-                   request.after},
+                   request.after, "", request.name_expressions},
           then);
 }
 
@@ -113,8 +117,8 @@ void JobService::on(const Client& /*client*/, api::Events request, const Then<ap
     queries_.ask(
         GetEvents{request.after}, then,
         [then](const std::vector<store::Event>& events, const std::string& warning) {
-            constexpr std::array kinds{"submitted", "started",  "requeued", "finished",
-                                       "held",      "released", "removed"};
+            constexpr std::array kinds{"submitted", "started", "requeued",  "finished", "held",
+                                       "released",  "removed", "suspended", "resumed"};
             api::Events::Reply reply{.warning = warning};
             for (const store::Event& event : events) {
                 reply.events.push_back({event.number, kinds.at(static_cast<std::size_t>(event.kind)),
@@ -136,6 +140,19 @@ void JobService::on(const Client& client, const api::Hold& request, const Then<a
 void JobService::on(const Client& client, const api::Release& request,
                     const Then<api::JobAction::Reply>& then) {
     act(client, store::Verb::release, api::Release::op, request, then);
+}
+
+void JobService::on(const Client& client, const api::Vacate& request,
+                    const Then<api::JobAction::Reply>& then) {
+    context_.view.roster().require_format(4, "vacating jobs");
+    act(client, store::Verb::vacate, api::Vacate::op, request, then);
+}
+
+void JobService::on(const Client& client, api::EndDag request, const Then<api::JobAction::Reply>& then) {
+    context_.view.roster().require_format(4, "running a DAG");
+    context_.coordinator.ask(
+        Propose{store::EndDag{client.caller, request.cluster, request.exit_code}},
+        or_fail(then, [then](const Propose::Reply& reply) { then(api::JobAction::Reply{reply.answer}); }));
 }
 
 void JobService::act(const Client& client, store::Verb verb, std::string_view op,

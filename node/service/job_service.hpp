@@ -21,6 +21,8 @@ private:
     void on(const Client& client, const api::Remove& request, const Then<api::JobAction::Reply>& then);
     void on(const Client& client, const api::Hold& request, const Then<api::JobAction::Reply>& then);
     void on(const Client& client, const api::Release& request, const Then<api::JobAction::Reply>& then);
+    void on(const Client& client, const api::Vacate& request, const Then<api::JobAction::Reply>& then);
+    void on(const Client& client, api::EndDag request, const Then<api::JobAction::Reply>& then);
     void on(const Client& client, const api::Edit& request, const Then<api::JobChange::Reply>& then);
     void on(const Client& client, const api::Retry& request, const Then<api::JobChange::Reply>& then);
 

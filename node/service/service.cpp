@@ -102,8 +102,11 @@ void Service::status(const Then<api::Status::Reply>& then) {
     context_.coordinator.ask(GetStatus{}, answered, status_patience);
 }
 
-void Service::on(const Client& /*client*/, api::Status /*request*/, const Then<api::Status::Reply>& then) {
-    status(then);
+void Service::on(const Client& client, api::Status /*request*/, const Then<api::Status::Reply>& then) {
+    status(or_fail(then, [then, user = client.caller.name](api::Status::Reply reply) {
+        reply.user = user;
+        then(std::move(reply));
+    }));
 }
 
 void Service::on(const Client& client, const api::Config& request, const Then<api::Config::Reply>& then) {

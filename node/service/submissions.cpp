@@ -4,6 +4,7 @@
 #include "job/runs.hpp"
 #include "job/support.hpp"
 #include "job/terms.hpp"
+#include "job/tokens.hpp"
 #include "node/coordinator/requests.hpp"
 
 namespace grid::node {
@@ -60,6 +61,7 @@ struct Submissions::Draft {
     api::Submit::Reply reply;
     job::Description description;
     job::Terms terms;
+    job::Tokens tokens;
     store::NewFiles inputs;
     std::string encoded;  // the description
     Hash digest{};
@@ -138,6 +140,7 @@ void Submissions::submit(const Client& client, api::Submit request, const Then<a
         job::check_batch(batch);
         draft->reply.warnings = job::check_support(batch, format);
         draft->terms = terms_of(batch);
+        draft->tokens = job::tokens_of(job::BatchReader({std::shared_ptr<void>(), &batch}).ad(0, 0));
         job::BatchReader jobs({std::shared_ptr<void>(), &batch});
         draft->images = job::images_of(jobs);
         if (draft->images.empty()) draft->inputs = draft->upload->writer.finish();
@@ -146,6 +149,13 @@ void Submissions::submit(const Client& client, api::Submit request, const Then<a
     in_background(context_.environment, Threads::files, check, or_fail(then, [this, draft](Done) {
                       if (waits(draft->terms))
                           context_.view.roster().require_format(3, "waiting for other jobs");
+                      for (const auto& token : draft->tokens) {
+                          if (!context_.view.roster().settings.limits.contains(token.first))
+                              draft->reply.warnings.push_back(
+                                  fmt::format("the pool has no concurrency limit {0}; an administrator sets "
+                                              "it with `grid config set limit.{0} N`",
+                                              printable(token.first.substr(0, 200))));
+                      }
                       draft->images.empty() ? wait_for_turn(draft) : add_next_image(draft);
                   }));
 }

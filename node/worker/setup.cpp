@@ -6,6 +6,7 @@
 #include "base/codec.hpp"
 #include "base/error.hpp"
 #include "job/places.hpp"
+#include "node/worker/htcondor.hpp"
 
 namespace grid::node {
 namespace {
@@ -191,7 +192,9 @@ launcher::Limits limits_of(const Assignment& assignment) {
 }
 
 Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inputs, const Site& site) {
-    const classad::Ad ad = ad_of(assignment);
+    classad::Ad ad = ad_of(assignment);
+    launcher::Launch begun;
+    add_htcondor_surroundings(assignment, site, ad, begun);
     const job::Inputs inputs = job::inputs_of(ad);
     const std::optional<job::ImageChoice> image = job::image_of(ad);
     const bool sent = !inputs.program_name.empty();
@@ -204,7 +207,10 @@ Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inpu
     }
     if (!own_copy) tree.make_runnable(sent ? inputs.program_name : inputs.program);
 
-    Setup setup{.inputs = tree.finish(), .outputs = job::outputs_of(ad), .stamp = stamp_of(assignment)};
+    Setup setup{.launch = std::move(begun),
+                .inputs = tree.finish(),
+                .outputs = job::outputs_of(ad),
+                .stamp = stamp_of(assignment)};
     launcher::Launch& launch = setup.launch;
     launch.name = name_of(assignment.id);
     launch.program = sent && !own_copy
@@ -220,7 +226,10 @@ Setup plan_setup(const Assignment& assignment, const store::Manifest& batch_inpu
     if (launch.user_name.ends_with(site.own_suffix))
         launch.user_name.resize(launch.user_name.size() - site.own_suffix.size());
     launch.limits = limits_of(assignment);
-    launch.environment = job::environment_of(ad);
+    if (!launch.notes.empty())
+        launch.environment["_CONDOR_JOB_IWD"] =
+            inputs.working_folder.empty() ? launcher::inside::job_folder : inputs.working_folder;
+    launch.environment.merge(job::environment_of(ad));
     if (image) use_image(setup, ad, *image, batch_inputs);
     // Its id is only the home's word, and others' jobs must not get what that unpacks to.
     if (image && !site.trusts_home)

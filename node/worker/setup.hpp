@@ -24,6 +24,7 @@ struct Site {
     bool has_owner = false;
     std::string why_unmovable;  // if no process can be saved or restored here
     std::function<bool(const std::string& path)> has_program;
+    const job::Attributes* attributes = nullptr;  // as advertised
 };
 
 // All that a sandbox needs for one attempt.

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/error.hpp"
 #include "base/file.hpp"
 #include "node/launcher/folder.hpp"
 

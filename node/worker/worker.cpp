@@ -127,7 +127,8 @@ Site Worker::site_for(const Assignment& assignment) const {
             .keeps_checkpoints = context_.view.roster().format >= 4,
             .has_owner = presence_.has_value(),
             .why_unmovable = sandboxes_.why_unmovable(),
-            .has_program = [this](const std::string& path) { return sandboxes_.has_program(path); }};
+            .has_program = [this](const std::string& path) { return sandboxes_.has_program(path); },
+            .attributes = &context_.view.advert(context_.self)->attributes};
 }
 
 void Worker::fetch(const TaskPtr& task) {

@@ -182,6 +182,11 @@ void PoolWriter::apply(const Move& command) {
 void PoolWriter::apply(const Configure& command) {
     Roster roster = read_roster(table_);
     roster.settings = roster.settings_with(command.changes);
+    if (const std::uint64_t skipped = roster.settings.first_cluster - 1;
+        skipped > counted(table_, Counter::batch)) {
+        set_count(table_, Counter::batch, skipped);
+        set_count(table_, Counter::expired_reservation, skipped);
+    }
     if (command.changes.contains("notify"))
         roster.settings.notify_user = roster.settings.notify.empty() ? "" : command.by;
     save_roster(std::move(roster));

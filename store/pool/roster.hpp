@@ -78,8 +78,11 @@ struct PoolSettings {
     std::vector<std::string> insecure_registries;
     Millis gpu_idle = 10min;  // longer than a job takes to load its data
     bool carry_files = false;
+    std::map<std::string, double> limits;  // that jobs name in concurrency_limits
+    std::uint64_t first_cluster = 1;       // no later batch has a lower number
     GRID_FIELDS(lease, admins, submitters, quota, history, allowances, half_life, memory_doubling, notify,
-                notify_user, shared_folders, shared_accounts, insecure_registries, gpu_idle, carry_files)
+                notify_user, shared_folders, shared_accounts, insecure_registries, gpu_idle, carry_files,
+                limits, first_cluster)
 
     // Each field from the most particular setting that has it. A person is bound by the account's as well.
     Allowance allowance_of(const std::string& account) const;

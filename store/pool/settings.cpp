@@ -25,13 +25,15 @@ struct Known {
     std::uint32_t format;
     bool is_allowance = false;
 };
-constexpr std::array<Known, 17> known{{{"admins", 1},
+constexpr std::array<Known, 19> known{{{"admins", 1},
                                        {"carry_files", 4},
+                                       {"first_cluster", 4},
                                        {"gpu_idle", 4},
                                        {"half_life", 3},
                                        {"history", 2},
                                        {"insecure_registries", 4},
                                        {"lease", 1},
+                                       {"limit", 4},
                                        {"max_cpus", 3, true},
                                        {"max_gpus", 3, true},
                                        {"max_time", 3, true},
@@ -49,7 +51,7 @@ bool is_none(std::string_view value) { return same_ignoring_case(trim(value), "n
 const Known& setting_named(std::string_view name) {
     const std::string_view stem = name.substr(0, name.find('.'));
     const auto* found = std::ranges::find(known, stem, &Known::name);
-    if (found != known.end() && (stem == name || found->is_allowance)) return *found;
+    if (found != known.end() && (stem == name || found->is_allowance || stem == "limit")) return *found;
     if (found != known.end())
         throw Error{fmt::format("{} is the same for everyone", stem), fmt::format("set plain {}", stem)};
 
@@ -132,6 +134,19 @@ void set_allowance(std::map<std::string, Allowance>& all, std::string_view field
     all[who] = one;
 }
 
+void set_limit(std::map<std::string, double>& limits, const std::string& setting, const std::string& value) {
+    const std::string name = lower(setting.substr(std::min(setting.size(), sizeof "limit")));
+    if (name.empty() || name.size() > max_who_bytes ||
+        name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_.") != std::string::npos)
+        throw Error{in_quotes(setting) + " names no concurrency limit",
+                    "write limit.NAME, with letters, digits, _ and ."};
+    if (is_none(value)) return void(limits.erase(name));
+    if (!limits.contains(name) && limits.size() >= max_allowances)
+        throw Error{fmt::format("the pool has {} concurrency limits, which is the most", max_allowances),
+                    "set some to none", "too_large"};
+    limits[name] = number_from(value, 0.0, 1e9, "an amount", "give a number from 0, or none");
+}
+
 Allowance first_of(const std::map<std::string, Allowance>& all, std::initializer_list<std::string> whos) {
     Allowance found;
     for (const std::string& who : whos) {
@@ -195,6 +210,12 @@ Allowance PoolSettings::allowance_of(const std::string& account, const std::stri
 void PoolSettings::set(const std::string& name, const std::string& value) {
     if (const Known& setting = setting_named(name); setting.is_allowance) {
         set_allowance(allowances, setting.name, who_in(name), value);
+    } else if (setting.name == "limit") {
+        set_limit(limits, name, value);
+    } else if (name == "first_cluster") {
+        // Some tools keep it in an int.
+        first_cluster = number_from<std::uint64_t>(value, 1, 2'000'000'000, "a cluster's number",
+                                                   "give a whole number from 1 to 2000000000");
     } else if (name == "lease") {
         lease = parse_duration(value);
         if (lease < shortest_lease) throw Error{"a lease of " + value + " is too short", "use 1s or more"};
@@ -246,10 +267,12 @@ Settings PoolSettings::shown() const {
                  {"insecure_registries", join(insecure_registries, ",")},
                  {"gpu_idle", format_duration(gpu_idle)},
                  {"carry_files", carry_files ? "true" : "false"},
+                 {"first_cluster", std::to_string(first_cluster)},
                  {"weight", "1"},
                  {"max_cpus", "none"},
                  {"max_gpus", "none"},
                  {"max_time", "none"}};
+    for (const auto& [name, amount] : limits) all["limit." + name] = fmt::format("{}", amount);
     for (const auto& [who, one] : allowances) {
         const std::string suffix = who.empty() ? "" : '.' + who;
         if (one.weight) all["weight" + suffix] = fmt::format("{}", *one.weight);

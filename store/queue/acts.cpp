@@ -49,6 +49,7 @@ std::uint64_t QueueWriter::apply(const Act& command) {
     for (const auto& selector : selectors) {
         const auto [first, end] = procs_of(selector, record(selector.batch));
         changed += act_on({command.verb, selector.batch, first, end, reason}, false);
+        if (command.verb == Verb::remove) changed += let_go({selector.batch, first, end});
     }
     remember_answer(command.request, changed);
     return changed;
@@ -82,11 +83,13 @@ std::uint64_t QueueWriter::apply(const Enforce& command) {
 std::uint64_t QueueWriter::act_on(const Enforce& move, bool spares_own_holds) {
     const BatchId id = move.batch;
     const Transition way = transition_of(move.verb);
-    if (way.from_idle) {
+    std::uint64_t stopped = 0;
+    if (way.from_idle || move.verb == Verb::vacate) {
         for (const Proc proc : queue_.active(id, move.first, move.end)) {
-            apply(Requeue{{{id, proc}, queue_.latest({id, proc})->number}, move.reason.text});
+            stopped += apply(Requeue{{{id, proc}, queue_.latest({id, proc})->number}, move.reason.text});
         }
     }
+    if (move.verb == Verb::vacate) return stopped;
     std::uint64_t changed = 0;
     for (const Span& span : queue_.spans(id, move.first, move.end)) {
         if (!(span.state == JobState::idle ? way.from_idle : span.state == JobState::held && way.from_held))
@@ -98,6 +101,18 @@ std::uint64_t QueueWriter::act_on(const Enforce& move, bool spares_own_holds) {
         changed += span.end - span.first;
     }
     return changed;
+}
+
+// Of the completed jobs that were left in the queue.
+std::uint64_t QueueWriter::let_go(JobRange jobs) {
+    std::vector<JobId> found;
+    queue_.each_left({jobs.batch, jobs.first}, [&](JobId id) {
+        const bool within = id < JobId{jobs.batch, jobs.end};
+        if (within) found.push_back(id);
+        return within;
+    });
+    for (const JobId id : found) table_.erase(key(StateKey::left, id.batch, id.proc));
+    return found.size();
 }
 
 void QueueWriter::remember_answer(std::uint64_t request, std::uint64_t answer) {

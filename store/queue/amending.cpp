@@ -280,6 +280,7 @@ void QueueWriter::take_back_failure(JobId id, const Attempt& attempt) {
     if (batch.first_failed == id.proc) batch.first_failed.reset();
     if (batch.first_noted == id.proc || batch.noted == 0) batch.first_noted.reset();
     table_.erase(key(StateKey::history, ~attempt.event));
+    table_.erase(key(StateKey::left, id.batch, id.proc));
 }
 
 void QueueWriter::find_firsts(JobRange jobs) {

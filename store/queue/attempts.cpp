@@ -70,6 +70,27 @@ std::uint64_t QueueWriter::apply(const Start& command) {
     return 1;
 }
 
+std::uint64_t QueueWriter::apply(const Suspend& command) {
+    auto attempt = active_attempt(command.attempt);
+    if (!attempt || attempt->phase != Phase::started ||
+        std::exchange(attempt->suspended, command.suspended) == command.suspended)
+        return 0;
+    save_latest(command.attempt.job, *attempt);
+    announce(event_of(command.suspended ? EventKind::suspended : EventKind::resumed, command.attempt));
+    return 1;
+}
+
+std::uint64_t QueueWriter::apply(const EndDag& command) {
+    const BatchRecord batch = queue_.batch_of({command.batch});
+    check_owner(command.caller, command.batch, batch);
+    const JobId id{command.batch, 0};
+    const AttemptId attempt{id, static_cast<std::uint32_t>(apply(Assign{id, {{.node = batch.home}}}))};
+    if (attempt.number == 0) return 0;
+    apply(Start{attempt});
+    return conclude(
+        {attempt, {{.exit_code = command.exit_code, .wall = std::max(0ms, time_ - batch.submitted_at)}}});
+}
+
 std::uint64_t QueueWriter::apply(const Finish& command) {
     return format_3() ? conclude(command) : conclude(before_format_3(command));
 }
@@ -102,6 +123,7 @@ void QueueWriter::hand_over(const Finish& command, Attempt& attempt) {
     batch.result_bytes += event.bytes;
     attempt.event = command.hold ? settle(std::move(event), JobState::held) : announce(std::move(event));
     if (command.hold) return;
+    if (command.stays) table_.put(key(StateKey::left, id.batch, id.proc), {});
     if (batch.has_checkpoints) erase_checkpoints(table_, id);
     ++(attempt.succeeded() ? batch.succeeded : batch.failed);
     if (!attempt.succeeded() && !batch.first_failed) batch.first_failed = id.proc;

@@ -55,7 +55,8 @@ struct Finish {
     std::string again;           // why the job runs again. Of this attempt's files, only the logs matter
     std::optional<Tally> tally;  // the job's, from now on
     job::Attributes amendment;
-    GRID_FIELDS(attempt, outcomes, hold, again, tally, amendment)
+    bool stays = false;  // format 4: in the queue, until it is removed
+    GRID_FIELDS(attempt, outcomes, hold, again, tally, amendment, stays)
 };
 
 struct Requeue {
@@ -66,7 +67,7 @@ struct Requeue {
     GRID_FIELDS(attempt, reason, returned, amendment)
 };
 
-enum class Verb : std::uint8_t { remove, hold, release };
+enum class Verb : std::uint8_t { remove, hold, release, vacate };  // the last from format 4
 
 struct Act {
     std::uint64_t request = 0;  // random; a repeat gets the first answer and changes nothing
@@ -155,6 +156,21 @@ struct KeepLogs {
     AttemptId attempt;
     FileSet logs;
     GRID_FIELDS(attempt, logs)
+};
+
+// It was frozen for a desktop's owner, or thawed.
+struct Suspend {
+    AttemptId attempt;
+    bool suspended = false;
+    GRID_FIELDS(attempt, suspended)
+};
+
+// Completes the job that stands for a DAG, which no machine is given.
+struct EndDag {
+    Caller caller;
+    BatchId batch = 0;
+    std::int32_t exit_code = 0;
+    GRID_FIELDS(caller, batch, exit_code)
 };
 
 // Its attempt may have been stopped already, as long as no other has begun.

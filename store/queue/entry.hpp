@@ -11,14 +11,15 @@
 
 namespace grid::store {
 
-using Command = std::variant<Found, Invitation, Join, Move, Configure, Reserve, Stage, Accept, Assign, Start,
-                             Finish, Requeue, Act, Delivered, AddHolder,
-                             // Format 2.
-                             RaiseFormat, Expel, Reclaim, Abandon, Collect, Forget,
-                             // Format 3.
-                             Enforce, Amend, Retry, KeepLogs,
-                             // Format 4.
-                             Drain, KnowImage, ForgetImage, SaveCheckpoint, Revoke, ConfigureNodes>;
+using Command =
+    std::variant<Found, Invitation, Join, Move, Configure, Reserve, Stage, Accept, Assign, Start, Finish,
+                 Requeue, Act, Delivered, AddHolder,
+                 // Format 2.
+                 RaiseFormat, Expel, Reclaim, Abandon, Collect, Forget,
+                 // Format 3.
+                 Enforce, Amend, Retry, KeepLogs,
+                 // Format 4.
+                 Drain, KnowImage, ForgetImage, SaveCheckpoint, Revoke, ConfigureNodes, Suspend, EndDag>;
 
 struct Entry {
     Millis time{};

@@ -124,8 +124,9 @@ struct Attempt {
     std::string reason;           // why it ended without ending the job
     std::optional<FileSet> logs;  // of one that was stopped
     Resumption resumption;        // format 4
+    bool suspended = false;       // format 4
     GRID_FIELDS(number, ordinal, starts, phase, placements, started_at, ended_at, outcomes, event,
-                delivery_note, tally, reason, logs, resumption)
+                delivery_note, tally, reason, logs, resumption, suspended)
 
     bool active() const { return phase == Phase::assigned || phase == Phase::started; }
     bool succeeded() const { return !outcomes.empty() && std::ranges::all_of(outcomes, &Outcome::succeeded); }
@@ -215,7 +216,17 @@ struct BatchRecord {
     bool needs_inputs() const { return key.empty() ? !finished() || delivered < announced : !settled(); }
 };
 
-enum class EventKind : std::uint8_t { submitted, started, requeued, finished, held, released, removed };
+enum class EventKind : std::uint8_t {
+    submitted,
+    started,
+    requeued,
+    finished,
+    held,
+    released,
+    removed,
+    suspended,
+    resumed
+};
 
 // A home writes a user log entry for every job of an event, and must do so in bounded memory.
 inline constexpr Proc max_event_jobs = 1000;
@@ -232,7 +243,9 @@ struct Event {
     GRID_FIELDS(number, kind, time, batch, first, end, attempt, reason, bytes)
 
     AttemptId attempt_id() const { return {{batch, first}, attempt}; }
-    bool ends_attempt() const { return attempt != 0 && kind != EventKind::started; }
+    // The job is running, before it and after.
+    bool within_attempt() const { return kind == EventKind::started || kind >= EventKind::suspended; }
+    bool ends_attempt() const { return attempt != 0 && !within_attempt(); }
     // Jobs that had failed wait again, and their batch may have been finished.
     bool revives() const { return attempt == 0 && kind == EventKind::requeued; }
 };

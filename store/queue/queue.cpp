@@ -136,6 +136,15 @@ void Queue::each_unfinished(BatchId from, const std::function<bool(BatchId, std:
                 [&](std::string_view at, std::string_view owner) { return visit(key_number(at, 0), owner); });
 }
 
+void Queue::each_left(JobId from, const std::function<bool(JobId)>& visit) const {
+    table_.scan(key(StateKey::left), key(StateKey::left, from.batch, from.proc),
+                [&](std::string_view at, std::string_view) {
+                    return visit({key_number(at, 0), static_cast<Proc>(key_number(at, 1))});
+                });
+}
+
+bool Queue::is_left(JobId id) const { return table_.get(key(StateKey::left, id.batch, id.proc)).has_value(); }
+
 std::vector<BatchId> Queue::undelivered() const {
     std::vector<BatchId> found;
     const std::string prefix = key(StateKey::undelivered);

@@ -39,6 +39,9 @@ public:
     // Visitors return false to stop.
     void each_unfinished(BatchId from,
                          const std::function<bool(BatchId, std::string_view owner)>& visit) const;
+    // The completed jobs that were left in the queue, from this one on.
+    void each_left(JobId from, const std::function<bool(JobId)>& visit) const;
+    bool is_left(JobId id) const;
     std::vector<BatchId> undelivered() const;
     void each_in_outbox(BatchId id, EventNumber after, const std::function<bool(Event)>& visit) const;
     // From the one numbered `from` back in time.

@@ -33,6 +33,8 @@ public:
     std::uint64_t apply(const Retry& command);
     std::uint64_t apply(const KeepLogs& command);
     std::uint64_t apply(const SaveCheckpoint& command);
+    std::uint64_t apply(const Suspend& command);
+    std::uint64_t apply(const EndDag& command);
 
     bool wrote(BatchId id) const { return records_.contains(id); }
     // Frees every number and key that no batch has used.
@@ -69,6 +71,7 @@ private:
     // acts.cpp
     std::vector<job::Selector> batches_of_caller(const Act& command);
     std::uint64_t act_on(const Enforce& move, bool spares_own_holds);
+    std::uint64_t let_go(JobRange jobs);
     void remember_answer(std::uint64_t request, std::uint64_t answer);
 
     // amending.cpp

@@ -55,27 +55,34 @@ class Shell:
     def files(self):
         return {str(path.relative_to(self.folder)) for path in self.folder.rglob("*") if not path.is_dir()}
 
-    def start(self, line, text=True, **options):
+    def start(self, line, text=True, program=None, **options):
         """Starts `grid LINE`, split into words as a shell would. The options are Popen's."""
         user = [f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
         command = [*(self.node.machine.prefix if self.node.machine else []),
                    *([] if self.uid is None else ["setpriv", *user]),
                    "env", f"--chdir={self.folder}", "--default-signal",
                    *(f"{name}={value}" for name, value in self.node.pool.environment.items()),
-                   self.node.binary, *shlex.split(line)]
+                   program or self.node.binary, *shlex.split(line)]
         environment = {"GRID_DIR": self.node.folder, "HOME": self.folder, "PATH": "/usr/bin:/bin"}
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         return subprocess.Popen(command, env=environment, text=text, **pipes | options)
 
-    def grid(self, line, status=0, stdin=None, text=True):
+    def grid(self, line, status=0, stdin=None, text=True, program=None):
         """Runs `grid LINE` and checks its exit status, unless that is None."""
-        process = self.start(line, text)
+        process = self.start(line, text, program)
         try:
             out, err = process.communicate(stdin, PATIENCE_S)
         finally:
             process.kill()
         assert status in (None, process.returncode), f"grid {line}: status {process.returncode}\n{err}"
         return subprocess.CompletedProcess(line, process.returncode, out, err)
+
+    def type(self, script, status=0):
+        """Runs a shell script that finds grid under HTCondor's names too."""
+        links = self.node.pool.folder / "bin"
+        if not links.exists():
+            subprocess.run([self.node.pool.binary, "compat", "install", links], check=True, capture_output=True)
+        return self.grid("-ec " + shlex.quote(f"PATH={links}:$PATH\n{script}"), status, program="/bin/sh")
 
     def refused(self, line, *words, status=1):
         """Checks that the command fails with a cause and a cure, which hold all the words."""

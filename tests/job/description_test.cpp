@@ -66,8 +66,8 @@ TEST_CASE("what grid cannot do is refused or named, in any job of a batch") {
                       Catch::Contains("vm universe"));
     CHECK_THROWS_WITH(check_support(batch_with({{}, {{"ContainerImage", "\"lab/base\""}}}), 3),
                       Catch::Contains("container_image needs format 4"));
-    CHECK(check_support({1, {{"StreamOut", "true"}, {"PeriodicHold", "true"}}}) ==
-          std::vector<std::string>{"grid does not act on stream_output"});
+    CHECK(check_support({1, {{"StreamIn", "true"}, {"PeriodicHold", "true"}}}) ==
+          std::vector<std::string>{"grid does not act on stream_input"});
     CHECK(check_support({1, {{"StreamOut", "false"}, {"JobUniverse", "5"}}}).empty());
     CHECK_THAT(check_support({1, {{"PeriodicHold", "true"}}}, 2).at(0),
                Catch::Contains("periodic_hold until"));

@@ -8,7 +8,7 @@ namespace {
 using store::EventKind;
 
 // HTCondor's event numbers, by EventKind.
-constexpr std::array<std::uint64_t, 7> codes{0, 1, 4, 5, 12, 13, 9};
+constexpr std::array<std::uint64_t, 9> codes{0, 1, 4, 5, 12, 13, 9, 10, 11};
 constexpr std::uint64_t note_code = 8;
 
 std::uint64_t code_of(EventKind kind) { return codes.at(static_cast<std::size_t>(kind)); }
@@ -21,6 +21,7 @@ Entries expected_entries(const std::vector<History::Happening>& history) {
     for (const auto& [event, attempt] : history) {
         const EventKind kind = event.revives() ? EventKind::submitted : event.kind;
         if (kind == EventKind::requeued && attempt->started_at == 0ms) continue;
+        if (kind == EventKind::held && event.reason.code == store::HoldCode::submitted) continue;
         for (store::Proc proc = event.first; proc < event.end; ++proc)
             entries.emplace_back(code_of(kind), proc);
     }

@@ -83,7 +83,8 @@ void History::advance(Era& era, const store::Table& state, const std::set<store:
 }
 
 void History::learn(Era& era, const store::Queue& queue, const store::Event& event) {
-    constexpr std::array kinds{"submitted", "started", "requeued", "finished", "held", "released", "removed"};
+    constexpr std::array kinds{"submitted", "started", "requeued",  "finished", "held",
+                               "released",  "removed", "suspended", "resumed"};
     const store::AttemptId id = event.attempt_id();
     world_.note("log", fmt::format("{} {} job(s) from {} {}", kinds.at(static_cast<std::size_t>(event.kind)),
                                    event.end - event.first, Program::label(id), event.reason.text));

@@ -1,0 +1,23 @@
+#pragma once
+
+// What the commands that take an HTCondor submit file share. Each function throws Error.
+
+#include "cli/commands.hpp"
+#include "cli/submission.hpp"
+
+namespace grid::cli {
+
+// `batch_id` gives the number of the file's nth batch. Prints the file's warnings.
+std::vector<job::Batch> read_batches(const SubmitOptions& options,
+                                     std::function<job::BatchId(std::size_t)> batch_id);
+
+// Reads and checks all the file's batches, and then queues them in turn.
+using OnQueued = std::function<void(const Submission&, const api::Submit::Reply&)>;
+void queue_file(const SubmitOptions& options, api::Client& client, const OnQueued& on_queued);
+
+// That under which the file's nth batch is submitted.
+inline std::string key_of_batch(const std::string& key, std::size_t nth) {
+    return key + '.' + std::to_string(nth);
+}
+
+}  // namespace grid::cli
