@@ -104,7 +104,10 @@ private:
 
     bool act_on_id(const job::Selector& id) {
         denied_ = false;
-        return forces_ ? exists(client_, id) && !is_in_queue(id) : ask({{id.text()}}) > 0;
+        if (forces_) return exists(client_, id) && !is_in_queue(id);
+        // A cluster that is held already counts, though a job does not.
+        return ask({{id.text()}}) > 0 ||
+               (std::is_same_v<Request, api::Hold> && !id.proc && !denied_ && is_in_queue(id));
     }
 
     bool is_in_queue(const job::Selector& id) {

@@ -88,23 +88,12 @@ private:
             note("Going on after a restart");
             return replay(last);
         }
-        const bool force = integer_of(own_, dag_force) != 0;
         // A run that never ended wrote no rescue file.
         if (last.run != 0 && !last.is_over) write_rescue(path_, last.dag, replay(last));
-        if (force) set_rescues_aside(path_);
-        job::dag::Dag fresh = load_dag(path_, true);
-        if (!force && last.is_over) keep_successes(last, fresh);
-        journal_.begin(id_, fresh);
+        if (integer_of(own_, dag_force) != 0) set_rescues_aside(path_);
+        journal_.begin(id_, load_dag(path_, true));
         note(fmt::format("Running {} as cluster {}", path_, id_));
         return job::dag::Progress(dag());
-    }
-
-    // After a run that left no rescue file because all its nodes succeeded.
-    static void keep_successes(const DagJournal::Contents& last, job::dag::Dag& fresh) {
-        if (replay(last).count(Step::done) != last.dag.nodes.size()) return;
-        std::set<std::string_view> done;
-        for (const job::dag::Node& node : last.dag.nodes) done.insert(node.name);
-        for (job::dag::Node& node : fresh.nodes) node.done |= done.contains(node.name);
     }
 
     void record(std::size_t node, int result, job::BatchId batch = 0) {

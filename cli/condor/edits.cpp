@@ -24,7 +24,7 @@ std::uint64_t edit_jobs(api::Client& client, std::span<const std::string> ids,
 
 Error none_editable() {
     return {"No jobs match, or none of them is idle or held",
-            "a job that runs keeps its attributes; condor_hold it first"};
+            "condor_hold a running job first; condor_rm takes a completed one out of the queue"};
 }
 
 }  // namespace
@@ -94,8 +94,10 @@ int prioritise(const Arguments& words) {
         return true;
     });
     if (by_priority.empty()) throw Error{"no such job is in the queue", "condor_q lists them"};
+    std::uint64_t changed = 0;
     for (const auto& [priority, ids] : by_priority)
-        edit_jobs(client, ids, {{"JobPrio", std::to_string(priority)}});
+        changed += edit_jobs(client, ids, {{"JobPrio", std::to_string(priority)}});
+    if (changed == 0) throw none_editable();
     return 0;
 }
 

@@ -65,12 +65,14 @@ std::string Flags::next() {
 
 Arguments Flags::until_flag() {
     Arguments values{next()};
-    while (at_ < words_.size() && !words_[at_].starts_with('-')) values.push_back(next());
+    std::ranges::move(operands(), std::back_inserter(values));
     return values;
 }
 
-Arguments Flags::rest() {
-    return {words_.begin() + static_cast<std::ptrdiff_t>(std::exchange(at_, words_.size())), words_.end()};
+Arguments Flags::operands() {
+    Arguments values;
+    while (at_ < words_.size() && !words_[at_].starts_with('-')) values.push_back(next());
+    return values;
 }
 
 std::string Flags::usage() const {

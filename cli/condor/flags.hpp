@@ -27,7 +27,8 @@ public:
 
     std::string next();
     Arguments until_flag();
-    Arguments rest();
+    // The same, but there may be none.
+    Arguments operands();
 
     std::string usage() const;
 

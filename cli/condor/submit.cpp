@@ -54,8 +54,8 @@ int submit(const Arguments& words) {
                  [&](const std::string& line) { added.appended.push_back(line); });
     flags.option("b|atch-name", "NAME", "as condor_q shows it",
                  [&](const std::string& name) { options.attributes["JobBatchName"] = classad::quote(name); });
-    flags.flag("q|ueue", "the rest of the line is the queue statement",
-               [&] { added.queue = join(flags.rest(), " "); });
+    flags.flag("q|ueue", "the words up to the next flag are the queue statement",
+               [&] { added.queue = join(flags.operands(), " "); });
     flags.option("dry|-run", "FILE", "write the jobs' ads there, or to - for stdout, and submit nothing",
                  [&](const std::string& file) { dry_run = file; });
     flags.option("f|ile", "FILE", "the submit file, even if its name has an =", take_file);

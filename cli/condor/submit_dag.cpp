@@ -39,11 +39,9 @@ std::size_t check_for_earlier_run(api::Client& client, const std::string& path, 
                     "wait for it, or remove it with condor_rm"};
     });
     const DagJournal::Contents& last = journal.found();
-    const auto is_same = [](const job::dag::Node& a, const job::dag::Node& b) { return a.name == b.name; };
-    if (!force && last.is_over && std::ranges::equal(last.dag.nodes, dag.nodes, is_same) &&
-        replay(last).count(job::dag::Step::done) == dag.nodes.size())
-        throw Error{fmt::format("every node of {} has succeeded, in cluster {}", path, last.run),
-                    "add -force to run them all again"};
+    if (!force && last.is_over && replay(last).count(job::dag::Step::done) == last.dag.nodes.size())
+        throw Error{fmt::format("every node of the last run of {} succeeded, in cluster {}", path, last.run),
+                    "add -force to run it again; a node that is marked DONE is skipped even then"};
     return static_cast<std::size_t>(std::ranges::count_if(dag.nodes, &job::dag::Node::done));
 }
 

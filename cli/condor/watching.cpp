@@ -94,10 +94,8 @@ int wait(const Arguments& words) {
             print(fmt::format("Specifed number of jobs ({}) done.\n", enough));
             return 0;
         }
-        if (log.submitted == 0 && operands.size() == 2)
-            throw Error{fmt::format("'{}' does not mention any job {}", operands[0], operands[1]),
-                        "check the id"};
-        if (log.unfinished.empty() && (log.submitted > 0 || enough == UINT64_MAX)) {
+        if (log.unfinished.empty() && enough == UINT64_MAX) {
+            if (log.submitted == 0) warn(operands[0] + " mentions no such job");
             print("All jobs done.\n");
             return 0;
         }

@@ -25,7 +25,12 @@ constexpr std::size_t max_copied_bytes = 4 * max_file_bytes;
 // The words of one line, taken in turn.
 class Words {
 public:
-    explicit Words(const Line& line) : place(line.place), text_(line.without_comments()), rest_(text_) {}
+    // Among a script's arguments, a # is one of them.
+    explicit Words(const Line& line)
+        : place(line.place),
+          text_(lower(trim(line.text).substr(0, 6)) == "script" ? std::string(trim(line.text))
+                                                                : line.without_comments()),
+          rest_(text_) {}
     Words(const Words&) = delete;
 
     bool empty() const { return rest_.empty(); }
@@ -118,7 +123,8 @@ public:
 
 private:
     static std::string keyword_of(Words& words) {
-        const std::string typed = words.take("keyword"), word = lower(typed);
+        const std::string typed = words.take("keyword");
+        std::string word = lower(typed);
         for (const std::string_view known : keywords) {
             if (word == lower(known)) return word;
         }
@@ -174,7 +180,8 @@ private:
     }
 
     void charge(std::size_t bytes, std::size_t copies, const Place& place) {
-        if ((copied_bytes_ += (bytes + sizeof(std::string)) * copies) > max_copied_bytes)
+        copied_bytes_ += (bytes + sizeof(std::string)) * copies;
+        if (copied_bytes_ > max_copied_bytes)
             fail(place, "the DAG says too much about its nodes",
                  "move what they share into their submit files");
     }
@@ -225,7 +232,8 @@ private:
         while (!words.empty()) children.push_back(index_of(words.take("child"), words.place));
         if (parents.empty() || children.empty())
             fail(words.place, "the line lacks a parent or a child", "write PARENT A B CHILD C");
-        if ((edges_ += parents.size() * children.size()) > max_edges)
+        edges_ += parents.size() * children.size();
+        if (edges_ > max_edges)
             fail(words.place, fmt::format("the DAG has more than {} links", max_edges),
                  "put a NOOP node between many parents and many children");
         for (const std::size_t parent : parents)

@@ -206,12 +206,13 @@ struct Jobs {
     std::vector<std::string> ids;
     bool all_users = false;
     std::string after;
-    // With no ids: "running", "held", "dag", or "left" for the completed jobs that were left in the queue. An
-    // earlier
-    // release lists all the unfinished ones instead.
+    // With no ids: "running", "held", "dag", or "left" for the completed jobs that were left in the queue.
+    // An earlier release lists all the unfinished ones instead.
     std::string only;
     bool name_expressions = false;  // each ad's GridExpressions says which of its texts are not strings
-    GRID_FIELDS(ids, all_users, after, only, name_expressions) using Reply = JobPage;
+    GRID_FIELDS(ids, all_users, after, only, name_expressions)
+
+    using Reply = JobPage;
 };
 
 // The named jobs, in order of id; or else the caller's finished ones, the latest first.
@@ -299,7 +300,9 @@ struct EndDag {
     static constexpr std::string_view op = "end_dag";
     job::BatchId cluster = 0;
     std::int32_t exit_code = 0;
-    GRID_FIELDS(cluster, exit_code) using Reply = JobAction::Reply;
+    GRID_FIELDS(cluster, exit_code)
+
+    using Reply = JobAction::Reply;
 };
 
 struct JobChange {
@@ -328,8 +331,7 @@ struct Events {
     GRID_FIELDS(after)
     struct Event {
         std::uint64_t number = 0;
-        std::string
-            kind;  // submitted, started, requeued, finished, held, released, removed, suspended or resumed
+        std::string kind;  // docs/api.md lists them
         std::int64_t time = 0;
         job::BatchId cluster = 0;
         job::Proc first = 0;

@@ -319,7 +319,8 @@ void State::count(const Running& job, std::int64_t sign, Millis wall) {
     slot.used = slot.used + job.resources * sign;
     note_vacancy(slot);
     for (const auto& [name, amount] : job.tokens) {
-        if ((tokens_taken[name] += amount * static_cast<double>(sign)) < rounding) tokens_taken.erase(name);
+        tokens_taken[name] += amount * static_cast<double>(sign);
+        if (tokens_taken[name] < rounding) tokens_taken.erase(name);
     }
     if (slot.reservation) slot.reservation->forecast.reset();
 

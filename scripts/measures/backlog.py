@@ -92,7 +92,8 @@ def receive(client: Any) -> Any:
 
 
 def submit_waiting_job(client: Any) -> None:
-    send(client, "submit", key=os.urandom(8).hex(), command=["/bin/true"], attributes={"Requirements": "Late"})
+    send(client, "submit", key=os.urandom(8).hex(), command=["/bin/true"],
+         attributes={"Requirements": "Late"})
 
 
 def submits(options: Options) -> None:
@@ -136,7 +137,7 @@ def overload(options: Options) -> None:
             answers.register(client, zmq.POLLIN)
             for _ in range(FLOOD_EACH):
                 submit_waiting_job(client)
-        accepted, refusals = set(), Counter[str]()
+        accepted, refusals = set[int](), Counter[str]()
         while len(accepted) + refusals.total() < FLOODERS * FLOOD_EACH:
             for client, _ in answers.poll(PATIENCE_S * 1000) or sys.exit("some submits were never answered"):
                 reply = msgpack.unpackb(client.recv_multipart()[-1])
@@ -146,7 +147,7 @@ def overload(options: Options) -> None:
                     refusals[reply["error"]["message"].partition(";")[0]] += 1
         seconds = time.perf_counter() - start
         queued = {ad["ClusterId"] for ad in nodes[0].ask("jobs")}
-        print(f"{FLOODERS} clients each send {FLOOD_EACH} submits to three voters, and await no answer first:")
+        print(f"{FLOODERS} clients each send {FLOOD_EACH} submits to three voters, all at once:")
         report("  all answered in, s", [seconds], 1)
         report_count("  accepted", len(accepted))
         for message, count in refusals.items():

@@ -64,7 +64,7 @@ def results(options: Options) -> None:
             terms = node.log().count("coordinates")
             with pretend_workers(options, node) as committed:
                 counts = [next(committed) for _ in range(seconds + 1)]
-            print(f"Three voters and pretend workers for {seconds} s, with {SHAPES} shapes and {USERS} users:")
+            print(f"Three voters and pretend workers for {seconds} s; {SHAPES} shapes and {USERS} users:")
             report("  results a second, in all", [(counts[-1] - counts[0]) / seconds], 0)
             report("  in each second", [after - before for before, after in zip(counts, counts[1:])], 0)
             report_count("  elections", node.log().count("coordinates") - terms)
@@ -82,6 +82,7 @@ def simulation(options: Options) -> None:
     for nodes in (500, 5000):
         print(f"{nodes} simulated nodes of 20 slots, a tenth of them desktops that change hourly:")
         for part in ("gossip", "decisions"):
-            for line in subprocess.check_output([load_program(options), part, str(nodes)], text=True).splitlines():
+            output = subprocess.check_output([load_program(options), part, str(nodes)], text=True)
+            for line in output.splitlines():
                 name, figure = line.split(": ")
                 report(f"  {name}", [float(figure)], 2)

@@ -81,7 +81,7 @@ class Shell:
         """Runs a shell script that finds grid under HTCondor's names too."""
         links = self.node.pool.folder / "bin"
         if not links.exists():
-            subprocess.run([self.node.pool.binary, "compat", "install", links], check=True, capture_output=True)
+            subprocess.check_output([self.node.pool.binary, "compat", "install", links])
         return self.grid("-ec " + shlex.quote(f"PATH={links}:$PATH\n{script}"), status, program="/bin/sh")
 
     def refused(self, line, *words, status=1):

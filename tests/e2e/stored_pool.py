@@ -45,8 +45,8 @@ class Desk(Shell):
         super().__init__(home, ALICE)
         home.machine.sh(f"mount --bind {self.folder} /tmp")
 
-    def start(self, line, text=True):
-        return Shell(self.node, self.uid, Path("/tmp")).start(line, text)
+    def start(self, line, *options):
+        return Shell(self.node, self.uid, Path("/tmp")).start(line, *options)
 
 
 def fill(pool):

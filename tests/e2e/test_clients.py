@@ -73,9 +73,9 @@ def test_parsl(sh):
             import os
             return n * n if "GRID_NODE" in os.environ else 0
 
-        provider = CondorProvider(init_blocks=2, max_blocks=2, worker_init="export PATH=$PATH:{PYTHON.parent}")
-        executor = parsl.HighThroughputExecutor(address=sys.argv[1], max_workers_per_node=1, provider=provider,
-                                                worker_logdir_root="logs")
+        provider = CondorProvider(init_blocks=2, max_blocks=2, worker_init="PATH=$PATH:{PYTHON.parent}")
+        executor = parsl.HighThroughputExecutor(address=sys.argv[1], max_workers_per_node=1,
+                                                provider=provider, worker_logdir_root="logs", encrypted=False)
         with parsl.load(parsl.Config(executors=[executor], usage_tracking=0)):
             print(sum(future.result() for future in [square(n) for n in range(100)]))
         """) == "328350\n"
@@ -90,7 +90,7 @@ def test_pycondor_with_a_dag(sh):
         from pycondor import Dagman, Job
 
         dag = Dagman("sums", submit=".")
-        squares = Job("squares", "square.sh", submit=".", log=".", arguments=["2", "3", "4"], retry=1, dag=dag)
+        squares = Job("squares", "square.sh", submit=".", arguments=["2", "3", "4"], retry=1, dag=dag)
         add = Job("add", "add.sh", submit=".", dag=dag,
                   extra_lines=["transfer_input_files = square2, square3, square4"])
         add.add_parent(squares)

@@ -22,14 +22,20 @@ Parent B C Child D
 
 def prepare(sh, dag, script="", *commands):
     """Each node writes what its inputs hold, and then its name."""
-    sh.write("step.sh", f'#!/bin/sh -e\nnode=$1; shift\n{script}\n(cat $(echo $* | tr -d ,); printf $node) >$node.txt\n', 0o755)
+    sh.write("step.sh", f"""
+        #!/bin/sh -e
+        node=$1; shift
+        {script}
+        (cat $(echo $* | tr -d ,); printf $node) >$node.txt
+        """, 0o755)
     sh.write("step.sub", "\n".join(["executable = step.sh", "arguments = $(JOB) $(inputs)", "log = nodes.log",
                                     "transfer_input_files = $(inputs)", *commands, "queue\n"]))
     sh.write("work.dag", dag)
 
 
 def start(sh, flags=""):
-    return int(re.search(r"submitted to cluster (\d+)\.", sh.type(f"condor_submit_dag {flags} work.dag").stdout)[1])
+    said = sh.type(f"condor_submit_dag {flags} work.dag").stdout
+    return int(re.search(r"submitted to cluster (\d+)\.", said)[1])
 
 
 def exit_code(sh, cluster):
@@ -73,18 +79,25 @@ def test_scripts_decide(sh):
     prepare(sh, """
         JOB A step.sub
         SCRIPT PRE A note.sh pre $RETRY $JOB
-        SCRIPT POST A note.sh post $RETURN
+        SCRIPT POST A note.sh post $RETURN #1
         RETRY A 1
         """, "exit 7")
     assert exit_code(sh, start(sh)) == 0
-    assert (sh.read("notes"), submitted(sh)) == ("pre 0 A\npre 1 A\npost 7\n", "A")
+    assert (sh.read("notes"), submitted(sh)) == ("pre 0 A\npre 1 A\npost 7 #1\n", "A")
 
 
 def test_a_sub_dag_is_one_node(sh):
     sh.write("inner.dag", DIAMOND)
-    prepare(sh, 'SUBDAG EXTERNAL inner inner.dag\nJOB E step.sub\nVARS E inputs="D.txt"\nPARENT inner CHILD E')
+    prepare(sh, 'SUBDAG EXTERNAL I inner.dag\nJOB E step.sub\nVARS E inputs="D.txt"\nPARENT I CHILD E')
     assert exit_code(sh, start(sh)) == 0
     assert sh.read("E.txt") == "ABACDE"
+
+
+def test_a_sub_dag_runs_whole_at_each_try(sh):
+    sh.write("inner.dag", "JOB A step.sub")
+    prepare(sh, "SUBDAG EXTERNAL I inner.dag\nSCRIPT POST I /usr/bin/test $RETRY = 2\nRETRY I 5")
+    assert exit_code(sh, start(sh)) == 0
+    assert submitted(sh) == "AAA"
 
 
 def test_removing_a_dag_removes_its_jobs(lab, sh):

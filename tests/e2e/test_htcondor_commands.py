@@ -42,7 +42,7 @@ def test_a_sweep_from_submit_to_history(either):
 
 def test_submit_takes_commands_from_its_arguments_and_stdin(sh):
     out = sh.type(r"""printf 'executable = /bin/echo\narguments = $(word)\nhold = true\n' |
-        condor_submit word=first -a 'request_memory = 77' -batch-name 'my sweep' --terse -queue 2""").stdout
+        condor_submit word=first -a 'request_memory = 77' -batch-name 'my sweep' -queue 2 --terse""").stdout
     cluster = re.fullmatch(r"(\d+)\.0 - \1\.1\n", out)[1]
     assert sh.type(f"condor_q {cluster} -af:j, Args RequestMemory JobBatchName JobStatus").stdout == "".join(
         f"{cluster}.{i}, first, 77, my sweep, 5\n" for i in range(2))
@@ -98,12 +98,15 @@ def test_hold_release_vacate_and_remove_reach_the_log(lab, sh):
         assert sh.type(command).stdout == says
         eventually(lambda: sh.log_events("log")[0] == before + list(events), f"the events {events}")
     eventually(lambda: sh.log_events("log")[0] == ["000", "001"], "the start")
+    assert "condor_hold" in sh.type(f"condor_prio -p 1 {cluster}", 1).stderr
     then(f"condor_vacate_job {cluster}.0", f"Job {cluster}.0 vacated\n", "004", "001")
     then(f"condor_hold {cluster}", f"All jobs in cluster {cluster} have been held\n", "004", "012")
+    sh.type(f"condor_hold {cluster}")
     assert "already held" in sh.type(f"condor_hold {cluster}.0", 1).stderr
     then(f"condor_release {cluster}.0", f"Job {cluster}.0 released\n", "013", "001")
     assert sh.type("condor_wait -wait 1 log", 1).stdout == "Time expired.\n"
-    then(f"condor_rm {cluster}", f"All jobs in cluster {cluster} have been marked for removal\n", "004", "009")
+    then(f"condor_rm {cluster}", f"All jobs in cluster {cluster} have been marked for removal\n",
+         "004", "009")
     sh.type(f"condor_wait log {cluster} && condor_rm -forcex {cluster}.0")
     assert sh.type(f"condor_rm {cluster}.0", 1).stderr == f"\nJob {cluster}.0 not found\n"
 
@@ -199,6 +202,12 @@ def test_a_pool_continues_htcondors_numbers(pool):
     assert [submit(sh, "executable = /bin/true", "queue") for _ in range(2)] == [48211, 48212]
     sh.grid("config set first_cluster 5")
     assert submit(sh, "executable = /bin/true", "queue") == 48213
+
+
+def test_a_spreadsheets_separator_line_is_pointed_out(sh):
+    sh.write("items.csv", b"sep=,\r\nx,1\r\n")
+    said = sh.type("echo executable=/bin/true | condor_submit -dry-run ads -queue a,b from items.csv").stderr
+    assert "items.csv:1" in said and "separator" in said
 
 
 def test_keys_without_effect_warn_on_stderr(sh):

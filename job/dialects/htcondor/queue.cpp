@@ -126,8 +126,9 @@ private:
                    "submit fewer, or give each job more to do");
         }
         if (*count == 0) {
-            warnings_.add(queue_.place, "zero",
-                          "as in HTCondor, a count of 0 counts as 1; to make no jobs, remove the statement");
+            warnings_.add(
+                queue_.place, "zero",
+                "as in HTCondor 25, a count of 0 counts as 1; to make no jobs, remove the statement");
         }
         queue_.count = std::max<Proc>(1, static_cast<Proc>(*count));
     }

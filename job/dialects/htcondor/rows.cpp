@@ -103,7 +103,9 @@ public:
         const Gaps gaps = split_loosely(row.text, fields_);
         const auto semicolons = static_cast<std::size_t>(std::ranges::count(row.text, ';'));
         const auto starts_quoted = [](const std::string& field) { return field.starts_with('"'); };
-        if (semicolons > 0 && semicolons + 1 >= wanted() && wanted() > 1) {
+        if (row.line == 1 && lower(row.text).starts_with("sep=")) {
+            warn(row, "sep", "is a spreadsheet's note of its separator, but makes a job", "remove that line");
+        } else if (semicolons > 0 && semicolons + 1 >= wanted() && wanted() > 1) {
             warn(row, "semicolons", "has semicolons, which do not separate items", use_table);
         } else if (has('"') && std::ranges::any_of(fields_, starts_quoted)) {
             warn(row, "quotes", "has quotes, which stay in the values and group nothing", use_table);
