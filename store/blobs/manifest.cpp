@@ -4,6 +4,13 @@
 
 namespace grid::store {
 
+void File::pack(Packer& to) const {
+    to.array(slice ? 6 : 5);
+    std::apply([&](const auto&... field) { (grid::pack(to, field), ...); },
+               std::tie(path, folder, mode, data, blob));
+    if (slice) grid::pack(to, *slice);
+}
+
 Hash Blob::id() const { return hash_of(encode(std::pair{size, chunks}), "grid blob identity"); }
 
 const File* Manifest::find(std::string_view path) const {

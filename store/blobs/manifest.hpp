@@ -12,6 +12,10 @@
 #include "base/node_id.hpp"
 #include "base/units.hpp"
 
+namespace grid {
+class Packer;
+}
+
 namespace grid::store {
 
 inline constexpr std::uint64_t chunk_bytes = 1 * mib;
@@ -42,6 +46,9 @@ struct File {
     std::optional<Blob> blob;
     std::optional<Slice> slice;  // format 4, and only among a batch's inputs
     GRID_FIELDS(path, folder, mode, data, blob, slice)
+
+    // Stored digests are taken over this encoding, so it leaves out what earlier formats lacked.
+    void pack(Packer& to) const;
 
     std::uint64_t size() const {
         if (slice) return slice->size;
