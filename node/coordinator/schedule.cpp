@@ -377,8 +377,13 @@ void State::review(Millis wall) {
     reviewed_at = wall;
     claims.clear();
     ++changes;
-    // The first jobs of a batch to end are its shortest.
-    for (auto& [id, job] : running) {
+    // The first jobs of a batch to end are its shortest. A large pool's are looked at a part at a time.
+    constexpr std::size_t jobs_per_review = 2000;
+    auto next = running.upper_bound(last_reviewed);
+    for (std::size_t left = std::min(running.size(), jobs_per_review); left > 0; --left, ++next) {
+        if (next == running.end()) next = running.begin();
+        const auto& [id, job] = *next;
+        last_reviewed = id;
         job.batch->longest_run_ms =
             std::max(job.batch->longest_run_ms, static_cast<double>((wall - job.since).count()));
     }

@@ -238,6 +238,7 @@ struct State {
     std::map<ShapeKey, std::weak_ptr<Shape>> shapes;
     std::map<job::BatchId, Batch> batches;
     std::map<job::JobId, Running> running;
+    job::JobId last_reviewed;
     job::Tokens tokens_taken;
     std::map<std::string, Account> accounts;
     std::set<Account*> in_line;

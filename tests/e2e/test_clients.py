@@ -9,7 +9,7 @@ import pytest
 pytestmark = pytest.mark.root  # their sockets stay in the test's namespaces
 
 PYTHON = Path(os.environ.get("GRID_CLIENTS", "/nonexistent"))
-from_conda = pytest.mark.skipif(not PYTHON.exists(), reason="needs conda-forge's clients: scripts/test --all")
+from_conda = pytest.mark.skipif(not PYTHON.exists(), reason="needs micromamba, for scripts/test to get it")
 
 
 @pytest.fixture

@@ -169,3 +169,12 @@ def test_a_card_that_fails_drains_its_machine_until_it_is_back_or_given_up(pool)
     gpu.sh.grid("down")
     assert "GPU is lost" in gpu.sh.grid("up --attr GPUs=2").stderr
     assert gpu.row["attributes"]["GPUs"] == 0
+
+
+def test_condor_status_lists_the_machines_with_cards(pool):
+    sh = GpuNode(pool).sh
+    pool.environment = {}
+    pool.add("plain")
+    eventually(lambda: "slot1@gpu1" in sh.type("condor_status -gpus").stdout, "the cards")
+    (row,) = [line.split() for line in sh.type("condor_status -gpus").stdout.splitlines() if "@" in line]
+    assert row[:4] == ["slot1@gpu1", "Ui", "_", "2"]

@@ -144,6 +144,20 @@ def test_tail_and_streams_show_a_running_job(lab, sh):
     assert (sh.read("out"), sh.read("err")) == ("started\nended\n", "oh\n")
 
 
+def test_a_stream_goes_on_after_its_home_restarts(pool):
+    home, worker, _ = pool.grow_to(3).nodes
+    sh, first, second = home.shell(), pool.gate(), pool.gate()
+    cluster = sh.submit_script(f"echo a\n{first.wait}\necho b\n{second.wait}\necho c", "output = out",
+                               "stream_output = true", worker.only_here)
+    eventually(lambda: "out" in sh.files() and sh.read("out") == "a\n", "the first line")
+    home.kill()
+    first.open()
+    home.restart()
+    eventually(lambda: sh.read("out") == "a\nb\n", "the second line")
+    second.open()
+    assert sh.type(f"condor_tail -f {cluster}.0").stdout == "a\nb\nc\n"
+
+
 def test_a_job_left_in_the_queue_stays_until_it_is_removed(sh):
     cluster = submit(sh, "executable = /bin/true", "leave_in_queue = true", "log = log", "queue")
     sh.type("condor_wait log")
