@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import processes
-from desk import Desk
+from desk import Desk, stopped_processes
 from pool import RUNNING, make_folder
 from processes import eventually
 
@@ -59,7 +59,8 @@ class Ledger:
         eventually(lambda: self.lines.count(line) > seen + 5, f"attempt {line} to write")
 
     def await_frozen(self):
-        eventually(lambda: ") T " in Path(f"/proc/{self.pid}/stat").read_text(), "the job to freeze")
+        # A shell that is caught in vfork never shows as stopped, but its child does.
+        eventually(lambda: any(stopped_processes(str(self.gate.path))), "the job to freeze")
 
     def await_death(self):
         eventually(lambda: not Path(f"/proc/{self.pid}").exists(), "the first attempt to die")
