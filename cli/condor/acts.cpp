@@ -105,18 +105,27 @@ private:
     bool act_on_id(const job::Selector& id) {
         denied_ = false;
         if (forces_) return exists(client_, id) && !is_in_queue(id);
-        // A cluster that is held already counts, though a job does not.
-        return ask({{id.text()}}) > 0 ||
-               (std::is_same_v<Request, api::Hold> && !id.proc && !denied_ && is_in_queue(id));
+        if (ask({{id.text()}}) > 0) return true;
+        // HTCondor would hold again a cluster that is held for another reason.
+        constexpr std::int64_t by_user = 1;
+        const auto is_held_otherwise = [](const classad::Ad& ad) {
+            return integer_of(ad, "HoldReasonCode") > by_user;
+        };
+        return std::is_same_v<Request, api::Hold> && !id.proc && !denied_ &&
+               any_queued(id, is_held_otherwise);
+    }
+
+    bool any_queued(const job::Selector& id, bool (*is_wanted)(const classad::Ad&)) {
+        bool found = false;
+        each_queued(client_, {{id}}, "", [&](const classad::Ad& ad) {
+            found = is_wanted(ad);
+            return !found;
+        });
+        return found;
     }
 
     bool is_in_queue(const job::Selector& id) {
-        bool found = false;
-        each_queued(client_, {{id}}, "", [&](const classad::Ad&) {
-            found = true;
-            return false;
-        });
-        return found;
+        return any_queued(id, [](const classad::Ad&) { return true; });
     }
 
     void act_on_job(const job::Selector& id) {

@@ -70,6 +70,7 @@ def test_the_queue_in_each_layout(lab, sh):
     assert [row[-1] for row in jobs("-run").values()] == ["slot1@rack1"]
     assert list(jobs("-idle")) == [f"{idle}.{i}" for i in range(3)]
     assert list(jobs("-held")) == [f"{held}.0"]
+    sh.type(f"condor_hold {held}")
     assert sh.type("condor_q -held -af HoldReason").stdout == "submitted on hold at user's request\n"
     assert rows(sh, "condor_q -const 'ProcId == 2' -af:h ClusterId ProcId+1") == [
         ["ClusterId", "ProcId+1"], [str(idle), "3"]]
@@ -101,7 +102,7 @@ def test_hold_release_vacate_and_remove_reach_the_log(lab, sh):
     assert "condor_hold" in sh.type(f"condor_prio -p 1 {cluster}", 1).stderr
     then(f"condor_vacate_job {cluster}.0", f"Job {cluster}.0 vacated\n", "004", "001")
     then(f"condor_hold {cluster}", f"All jobs in cluster {cluster} have been held\n", "004", "012")
-    sh.type(f"condor_hold {cluster}")
+    sh.type(f"condor_hold {cluster}", 1)
     assert "already held" in sh.type(f"condor_hold {cluster}.0", 1).stderr
     then(f"condor_release {cluster}.0", f"Job {cluster}.0 released\n", "013", "001")
     assert sh.type("condor_wait -wait 1 log", 1).stdout == "Time expired.\n"
