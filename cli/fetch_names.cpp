@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "cli/job_view.hpp"
+#include "job/devices.hpp"
 #include "job/paths.hpp"
 
 namespace grid::cli {
@@ -25,10 +26,6 @@ job::Outputs outputs_in(const job::PlainAd& plain) {
         // Names that make no sense are no reason to keep a result from its owner.
     }
     return {.folder = "/"};
-}
-
-bool is_device(std::string_view path) {
-    return (path.starts_with("/dev/") && !path.starts_with("/dev/shm/")) || path.starts_with("/proc/");
 }
 
 }  // namespace
@@ -57,7 +54,7 @@ std::string FetchNames::path_of(std::string_view name) const {
 
 std::string FetchNames::relative(const std::string& destination, std::string_view otherwise) const {
     const std::string path = job::normal_path(destination);
-    if (!path.starts_with('/') || path == "/" || is_device(path)) return std::string(otherwise);
+    if (!path.starts_with('/') || path == "/" || job::is_device(path)) return std::string(otherwise);
     for (const std::string& base : bases_) {
         if (path.starts_with(base)) return path.substr(base.size());
     }

@@ -14,6 +14,7 @@
 #include "cli/progress.hpp"
 #include "cli/restarts.hpp"
 #include "cli/unsent_files.hpp"
+#include "job/devices.hpp"
 
 namespace grid::cli {
 namespace {
@@ -67,7 +68,7 @@ Submission::Submission(job::Batch batch, std::string key, job::BatchId id, bool 
 }
 
 void Submission::await_user_log(job::BatchId id) const {
-    if (user_log_.empty() || (user_log_.starts_with("/dev/") && !user_log_.starts_with("/dev/shm/"))) return;
+    if (user_log_.empty() || job::is_device(user_log_)) return;
     const std::string event = fmt::format("000 ({:03}.000.000) ", id);
     const Millis deadline = steady_now() + user_log_patience;
     for (Millis pause = 1ms; steady_now() < deadline; pause = std::min(2 * pause, 100ms)) {

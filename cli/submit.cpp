@@ -45,17 +45,6 @@ std::string read_text(const std::string& file) {
                 "check that it is a submit file, or split it", "too_large");
 }
 
-std::map<std::string, std::string> environment() {
-    std::map<std::string, std::string> variables;
-    for (char** entry = environ; *entry != nullptr; ++entry) {
-        const std::string_view text = *entry;
-        const auto equals = text.find('=');
-        if (equals != std::string_view::npos)
-            variables.emplace(text.substr(0, equals), text.substr(equals + 1));
-    }
-    return variables;
-}
-
 // A job's attributes, and beside them "argv" and "env".
 struct DryRunJob {
     const classad::Ad& ad;
@@ -169,10 +158,21 @@ struct Receipt {
 
 }  // namespace
 
+std::map<std::string, std::string> own_environment() {
+    std::map<std::string, std::string> variables;
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+        const std::string_view text = *entry;
+        const auto equals = text.find('=');
+        if (equals != std::string_view::npos)
+            variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+    }
+    return variables;
+}
+
 std::vector<job::Batch> read_batches(const SubmitOptions& options,
                                      std::function<job::BatchId(std::size_t)> batch_id) {
     const job::SubmitContext context{.folder = current_folder(),
-                                     .environment = environment(),
+                                     .environment = own_environment(),
                                      .unix_time = std::time(nullptr),
                                      .seed = random_seed(),
                                      .batch_id = std::move(batch_id),

@@ -7,6 +7,8 @@
 
 namespace grid::cli {
 
+std::map<std::string, std::string> own_environment();
+
 // `batch_id` gives the number of the file's nth batch. Prints the file's warnings.
 std::vector<job::Batch> read_batches(const SubmitOptions& options,
                                      std::function<job::BatchId(std::size_t)> batch_id);

@@ -8,6 +8,7 @@
 #include "cli/placing.hpp"
 #include "cli/restarts.hpp"
 #include "cli/submission.hpp"
+#include "cli/submit.hpp"
 #include "job/paths.hpp"
 #include "job/terms.hpp"
 #include "job/words.hpp"
@@ -17,16 +18,6 @@ namespace grid::cli::condor {
 namespace {
 
 constexpr std::int64_t max_dag_depth = 16;
-
-job::Environment own_environment() {
-    job::Environment variables;
-    for (char** entry = environ; *entry != nullptr; ++entry) {
-        const std::string_view text = *entry;
-        if (const auto equals = text.find('='); equals != 0 && equals != std::string_view::npos)
-            variables.emplace(text.substr(0, equals), text.substr(equals + 1));
-    }
-    return variables;
-}
 
 // Returns how many nodes a new run would skip.
 std::size_t check_for_earlier_run(api::Client& client, const std::string& path, bool force) {
@@ -54,6 +45,8 @@ job::BatchId queue_dag(api::Client& client, const DagOptions& options) {
     const std::string folder = current_folder(), path = job::resolve_path(folder, options.file);
     load_dag(path, !options.force);
     const job::BatchId id = call_through_restart(client, api::Reserve{options.key}).cluster;
+    job::Environment variables = own_environment();
+    variables.erase("");
     job::Batch batch = job::batch_of(
         {.argv = {"condor_dagman"},
          .folder = folder,
@@ -61,7 +54,7 @@ job::BatchId queue_dag(api::Client& client, const DagOptions& options) {
                         {"ShouldTransferFiles", "\"YES\""},
                         {"JobBatchName", classad::quote(fmt::format("{}+{}", job::base_name(path), id))},
                         {"UserLog", classad::quote(path + ".dagman.log")},
-                        {"Environment", classad::quote(job::format_environment(own_environment()))},
+                        {"Environment", classad::quote(job::format_environment(variables))},
                         {job::attribute::dag, classad::quote(path)},
                         {dag_max_jobs, std::to_string(options.max_jobs)},
                         {dag_depth, std::to_string(options.depth)},

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "job/devices.hpp"
 #include "job/program.hpp"
 #include "job/runs.hpp"
 #include "node/environment.hpp"
@@ -56,7 +57,7 @@ public:
                     notes.push_back(std::move(clash));
                 }
             }
-            if (outputs.user_log.empty() || is_device(outputs.user_log)) continue;
+            if (outputs.user_log.empty() || job::is_device(outputs.user_log)) continue;
             std::string text =
                 user_log_entry(parcel, proc, ad, join(notes, "; "), facts_.roster, facts_.home);
             if (!text.empty()) plan.user_logs[outputs.user_log] += text;
@@ -70,7 +71,7 @@ private:
     std::string add_result(const Parcel& parcel, const store::Manifest& result, const job::Outputs& outputs) {
         const store::JobId job = parcel.event.attempt_id().job;
         const auto put = [&](const store::File* file, const std::string& destination) {
-            if (file == nullptr || destination.empty() || is_device(destination)) return;
+            if (file == nullptr || destination.empty() || job::is_device(destination)) return;
             const std::string temporary =
                 fmt::format(".grid-{:x}-{}-{}", static_cast<std::uint32_t>(facts_.home), parcel.event.number,
                             file - result.files.data());
@@ -106,9 +107,9 @@ private:
                   const job::Outputs& outputs) {
         for (const std::string* own : {&outputs.user_log, &outputs.stdout_path, &outputs.stderr_path}) {
             if (destination == *own || (!claim.folder && is_below(*own, destination)))
-                return !is_device(*own);
+                return !job::is_device(*own);
         }
-        if (facts_.jobs.batch().count == 1 || is_device(destination)) return false;
+        if (facts_.jobs.batch().count == 1 || job::is_device(destination)) return false;
         const std::string key = store::key(LocalKey::claim, batch, destination);
         if (const auto first = store::load<Claim>(facts_.claims, key)) {
             return first->folder != claim.folder || (!claim.folder && first->proc != claim.proc);
@@ -137,10 +138,6 @@ private:
 };
 
 }  // namespace
-
-bool is_device(std::string_view path) {
-    return (path.starts_with("/dev/") && !path.starts_with("/dev/shm/")) || path.starts_with("/proc/");
-}
 
 std::uint32_t umask_of(const job::Batch& batch) {
     const auto mask = batch.shared.find("SubmitUmask");

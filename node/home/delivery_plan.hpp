@@ -24,9 +24,6 @@ struct Told {
     }
 };
 
-// Renaming a file onto /dev/stdout would replace the device's link.
-bool is_device(std::string_view path);
-
 // The bits of a mode that the batch's files must not have.
 std::uint32_t umask_of(const job::Batch& batch);
 

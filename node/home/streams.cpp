@@ -1,5 +1,6 @@
 #include "node/home/streams.hpp"
 
+#include "job/devices.hpp"
 #include "job/program.hpp"
 #include "job/runs.hpp"
 #include "node/home/delivery_plan.hpp"
@@ -65,7 +66,7 @@ void Streams::start(const Parcel& parcel, Ledger::Open& batch) {
         const bool wanted = outputs.stdout_path == outputs.stderr_path
                                 ? !errors && (wants("StreamOut") || wants("StreamErr"))
                                 : wants(errors ? "StreamErr" : "StreamOut");
-        if (!wanted || path.empty() || is_device(path)) continue;
+        if (!wanted || path.empty() || job::is_device(path)) continue;
         const Record record{batch.user, batch.owner,
                             path,       0666U & ~umask_of(batch.jobs.batch()),
                             job,        parcel.attempt->ordinal,
