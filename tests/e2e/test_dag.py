@@ -100,6 +100,13 @@ def test_a_sub_dag_runs_whole_at_each_try(sh):
     assert submitted(sh) == "AAA"
 
 
+def test_maxjobs_queues_one_node_at_a_time_with_the_submitters_environment(sh):
+    prepare(sh, DIAMOND, 'test "$COLOUR" = red', "getenv = COLOUR")
+    sh.type("COLOUR=red condor_submit_dag -maxjobs 1 work.dag; condor_wait work.dag.dagman.log")
+    assert sh.log_events("nodes.log") == {0: ["000", "001", "005"] * 4}
+    assert sh.read("D.txt") == "ABACD"
+
+
 def test_removing_a_dag_removes_its_jobs(lab, sh):
     prepare(sh, DIAMOND, f"test $node = A || {lab.gate().wait}")
     cluster = start(sh)

@@ -178,3 +178,9 @@ def test_condor_status_lists_the_machines_with_cards(pool):
     eventually(lambda: "slot1@gpu1" in sh.type("condor_status -gpus").stdout, "the cards")
     (row,) = [line.split() for line in sh.type("condor_status -gpus").stdout.splitlines() if "@" in line]
     assert row[:4] == ["slot1@gpu1", "Ui", "_", "2"]
+
+
+def test_a_job_is_told_its_card_by_htcondors_name(pool):
+    sh = GpuNode(pool).sh
+    sh.finish(sh.submit_script("echo $_CONDOR_AssignedGPUs > card", "request_gpus = 1"))
+    assert sh.read("card") == "GPU-0000aaaa\n"

@@ -191,6 +191,15 @@ def test_a_job_knows_its_machine_and_itself(either):
     assert sh.files() == {"job.sh", "job.sub", "out", "log"}
 
 
+def test_getenv_and_relative_paths_reach_the_job(sh):
+    sh.write("data/input", "deep\n")
+    sh.write("job.sh", '#!/bin/sh\necho "$WANTED,$OTHER"\ncat data/input\n', 0o755)
+    sh.type("""WANTED=yes OTHER=no condor_submit executable=job.sh getenv=WANTED output=out log=log \\
+        transfer_input_files=data/input preserve_relative_paths=true /dev/null -queue 1
+        condor_wait log""")
+    assert sh.read("out") == "yes,\ndeep\n"
+
+
 def test_a_machine_macro_that_no_machine_has_holds_the_job(pool):
     sh = pool.add("only").shell()
     (ad,) = sh.await_status(submit(sh, "executable = /bin/echo", "arguments = $$(Absent)", "queue"), HELD)
