@@ -89,9 +89,7 @@ private:
             case Kind::list: return print_items("{ ", operands, " }");
             case Kind::chain: return print_chain(operands);
             case Kind::conditional: return print_conditional(operands);
-            case Kind::unary:
-                if (style_ == Style::display) out_ += ' ';
-                return print(syntax(node.op).spelling, operands[0]);
+            case Kind::unary: return print_unary(node);
             case Kind::fallback: print(operands[0]); return print(" ? : ", operands[1]);
             case Kind::subscript:
                 print(operands[0]);
@@ -108,6 +106,16 @@ private:
     void print(std::string_view prefix, const Node& node) {
         out_ += prefix;
         print(node);
+    }
+
+    void print_unary(const Node& node) {
+        if (style_ == Style::display) out_ += ' ';
+        const std::size_t start = out_.size();
+        print(syntax(node.op).spelling, node.operands[0]);
+        // "-0" would be read back as one number, which has no sign.
+        const std::string_view printed = std::string_view(out_).substr(start);
+        if (style_ != Style::display && printed.starts_with("-0") && !printed.starts_with("-0."))
+            out_.insert(start + 1, " ");
     }
 
     void print_chain(std::span<const Node> operands) {

@@ -33,6 +33,7 @@ TEST_CASE("text keeps the author's parentheses and the exact numbers") {
         {"2.0*1e300- -3", "2.0 * 1e+300 - -3"},
         {"f(a;{1,{}})[0].'odd name'", "f(a,{ 1,{  } })[0].'odd name'"},
         {"1 .a+3e888 .a", R"(1 .a + real("INF").a)"},
+        {"--0 + - 0[1] + - 0.5", "- 0 + - 0[1] + -0.5"},
         {"a?b:c?d:e?:f", "a ? b : c ? d : e ?: f"},
         {"[b=1;;a='true';]", "[ a = 'true'; b = 1 ]"},
         {R"("a" "\102\n\q")", R"("aB\nq")"},
