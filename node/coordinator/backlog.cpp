@@ -119,6 +119,7 @@ void Backlog::remove_batch(BatchId id) {
     scheduler_.remove_batch(id);
     obstacles_.remove_batch(id);
     dependencies_.remove(id);
+    batches_.drop(id);
 }
 
 void Backlog::reshape(const store::JobRange& jobs) {

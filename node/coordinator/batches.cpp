@@ -131,13 +131,17 @@ Batches::Loaded& Batches::get(job::BatchId id) {
         while (loaded_.size() >= least_kept && bytes_ > most_kept_bytes) {
             const auto oldest =
                 std::ranges::min_element(loaded_, {}, [](const auto& each) { return each.second.last_use_; });
-            bytes_ -= memory_of(*loaded_.extract(oldest).mapped().description);
+            drop(oldest->first);
         }
         found = loaded_.try_emplace(id, queue_, id, *queue_.batch(id)).first;
         bytes_ += memory_of(*found->second.description);
     }
     found->second.last_use_ = ++uses_;
     return found->second;
+}
+
+void Batches::drop(job::BatchId id) {
+    if (const auto found = loaded_.extract(id)) bytes_ -= memory_of(*found.mapped().description);
 }
 
 void Batches::check(const store::Amend& request) {

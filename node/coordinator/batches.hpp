@@ -37,6 +37,8 @@ public:
 
     // Of a batch that exists. Valid until the next call.
     Loaded& get(job::BatchId id);
+    // Frees the memory of one that has ended.
+    void drop(job::BatchId id);
 
     // Throws Error unless the caller may give these jobs these attributes. Applying an entry cannot tell,
     // since it reads no expression.

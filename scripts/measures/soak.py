@@ -14,6 +14,7 @@ from .options import Options
 from .pools import Node, ask_all, megabytes, pool, settle
 
 ROWS = 12
+PAUSE_S = 0.2  # between batches: so short that RocksDB's cache is full well within an hour
 # What the pool keeps on purpose must be bounded within the run.
 SETTINGS = {"history": "1m", "lease": "5s"}
 JOBS = [
@@ -62,7 +63,7 @@ def submit_until(stop: threading.Event, node: Node, ended: list[str]) -> None:
                 ask_all(node, [{"op": "submit", "key": key, "file": IN_FOLDER, "folder": True}])
                 ask_all(node, [{"op": "delete_files", "path": item["path"]}
                                for item in ask_all(node, [{"op": "files"}])[0]["items"]])
-        if stop.wait(2):
+        if stop.wait(PAUSE_S):
             return
 
 

@@ -51,6 +51,16 @@ TEST_CASE("only the amendments of unfinished jobs are reshaped, and a retry repo
     CHECK(pool.reshaped(id) == std::vector<Proc>{1, 3, 4, 5});
 }
 
+TEST_CASE("a batch that is dropped leaves memory, and is read again if asked for", "[batches]") {
+    Stored pool;
+    const BatchId id = pool.submit(6);
+    const std::weak_ptr description = pool.batches.get(id).description;
+    pool.batches.drop(id);
+    pool.batches.drop(id);
+    CHECK(description.expired());
+    CHECK(pool.batches.get(id).description->batch.count == 6);
+}
+
 TEST_CASE("the limits of an edit hold for the whole request, and count each job once", "[batches]") {
     Stored pool;
     const BatchId one = pool.submit(1100), other = pool.submit(1100);
