@@ -48,9 +48,16 @@ std::string credentials_in(const std::string& path, const job::ImageName& image)
         for (const auto& [key, entry] : file.at("auths").items()) {
             if (!covers(key, image)) continue;
             found = entry.value("auth", "");  // keys are sorted, so the most particular is the last
-            if (found.empty())
+            if (!entry.value("identitytoken", "").empty()) {
+                warn(
+                    fmt::format("{} has an identity token for {}, which grid does not use; log in with a "
+                                "password or an access token",
+                                path, image.registry));
+                found.clear();
+            } else if (found.empty()) {
                 warn(fmt::format("{} leaves the password for {} to a helper, which grid does not ask", path,
                                  image.registry));
+            }
         }
         return found;
     } catch (const nlohmann::json::exception&) {

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::string_view default_registry = "docker.io";
 constexpr std::string_view digits = "0123456789", small_letters = "abcdefghijklmnopqrstuvwxyz";
-constexpr std::size_t max_image_name_bytes = 400, sha256_digits = 64;
+constexpr std::size_t max_image_name_bytes = 400, max_tag_bytes = 128, sha256_digits = 64;
 
 bool is_made_of(std::string_view text, std::string_view letters, std::string_view others) {
     return !text.empty() &&
@@ -72,8 +72,11 @@ ImageName ImageName::parse(std::string_view text) {
         name.version = text.substr(at);
     } else if (name.repository.size() < text.size()) {
         name.version = text.substr(name.repository.size());
-        require(is_made_of(lower(name.version.substr(1)), small_letters, "._-"),
-                "a tag has letters, digits, dots, dashes and underscores");
+        const std::string tag = lower(name.version.substr(1));
+        require(is_made_of(tag, small_letters, "._-") && tag.size() <= max_tag_bytes && tag[0] != '.' &&
+                    tag[0] != '-',
+                "a tag has up to 128 letters, digits, underscores, dots and dashes, and starts with neither "
+                "of the last two");
     }
     if (name.registry == default_registry && name.repository.find('/') == std::string::npos)
         name.repository.insert(0, "library/");

@@ -240,6 +240,9 @@ def test_a_private_image_takes_its_users_credentials_and_stays_theirs(pool, regi
     name, auth = registry.push(image, "lab/private"), base64.b64encode(b"alice:sesame").decode()
     alice.refused(f"run --image {name} -- true", "private", "login")
     saved = json.dumps({"auths": {f"https://{registry.address}/v1/": {"auth": auth}}}, indent=1)
+    token = {"auths": {registry.address: {"auth": auth, "identitytoken": "renewable"}}}
+    alice.write(".docker/config.json", json.dumps(token).encode(), 0o600)
+    alice.refused(f"run --image {name} -- true", "identity token", "password")
     alice.write(".docker/config.json", ("\ufeff" + saved.replace("\n", "\r\n")).encode(), 0o600)
     assert edition_in(alice, name) == "private"
     assert not [path for path in node.folder.rglob("*") if path.is_file()

@@ -22,7 +22,8 @@ TEST_CASE("an image's name is read as Docker reads it") {
 TEST_CASE("what is no image's name is refused") {
     const std::string typed =
         GENERATE(as<std::string>{}, "", "Base", "a b", "base:", "base:a/b", "host:5000/", "host:5000/../a",
-                 "http://host/base", "base@sha256:12", "./base", "base.tar", "a\nb", std::string(500, 'a'));
+                 "http://host/base", "base@sha256:12", "./base", "base.tar", "a\nb", std::string(500, 'a'),
+                 "base:.1", "base:-1", "base:" + std::string(129, 'a'));
     CAPTURE(typed);
     CHECK_THROWS(ImageName::parse(typed));
 }
