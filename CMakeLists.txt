@@ -35,7 +35,7 @@ add_link_options(-Wl,--gc-sections,-z,now)
 
 # Archives, because every CLI call would pay for loading some twenty shared libraries.
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
+find_package(fmt 9 REQUIRED)
 function(grid_archives target)
   add_library(${target} INTERFACE)
   foreach(name IN LISTS ARGN)
@@ -117,7 +117,8 @@ if(GRID_TESTS)
   target_include_directories(grid_test_support PUBLIC ${CMAKE_BINARY_DIR}/include/tests)
 endif()
 
-grid_library(base FOLDER base USES lib_sodium fmt::fmt-header-only)
+grid_library(base FOLDER base USES lib_sodium)
+set_source_files_properties(base/fmt_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 grid_library(classad FOLDER job/classad USES grid_base lib_pcre2)
 grid_library(job FOLDER job ALSO dag dialects dialects/htcondor dialects/openpai dialects/scripts
              USES grid_classad lib_yaml lib_zstd)

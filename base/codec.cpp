@@ -197,8 +197,22 @@ void malformed(std::string_view problem) {
                 "send one msgpack map, with the fields that docs/api.md describes", "malformed"};
 }
 
-void malformed_field(std::string_view name, const Error& cause) {
-    throw Error{fmt::format("{} in \"{}\"", cause.message, name), cause.cure, cause.code};
+FieldReader::FieldReader(Packed from, std::string_view names)
+    : from_(from),
+      named_(from.kind() == Packed::Kind::map),
+      present_(named_ ? 0 : from.array_size()),
+      names_(names) {}
+
+std::optional<Packed> FieldReader::next() {
+    if (!named_) return index_ < present_ ? std::optional(from_.element(index_++)) : std::nullopt;
+    name_ = take_name(names_);
+    const auto found = from_.find(name_);
+    return found && found->kind() != Packed::Kind::nil ? found : std::nullopt;
+}
+
+void FieldReader::blame(const Error& cause) const {
+    throw Error{named_ ? fmt::format("{} in \"{}\"", cause.message, name_) : cause.message, cause.cure,
+                cause.code};
 }
 
 }  // namespace codec

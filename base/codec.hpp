@@ -91,7 +91,24 @@ inline constexpr std::chrono::milliseconds longest_duration{std::int64_t{1} << 4
 // Removes and returns the first of the comma-separated names.
 std::string_view take_name(std::string_view& names);
 [[noreturn]] void malformed(std::string_view problem);
-[[noreturn]] void malformed_field(std::string_view name, const Error& cause);
+
+}  // namespace codec
+
+template <class T>
+void pack(Packer& to, const T& value);
+
+namespace codec {
+
+template <class T>
+void pack_field(Packer& to, std::string_view& names, const T& field) {
+    if (to.named) to.text(take_name(names));
+    pack(to, field);
+}
+
+void pack_fields([[maybe_unused]] Packer& to, [[maybe_unused]] std::string_view names,
+                 const auto&... fields) {
+    (pack_field(to, names, fields), ...);
+}
 
 }  // namespace codec
 
@@ -99,15 +116,11 @@ template <class T>
 void pack(Packer& to, const T& value) {
     if constexpr (requires { value.pack(to); }) {
         value.pack(to);
-    } else if constexpr (requires { value.fields(); }) {
-        constexpr std::size_t count = std::tuple_size_v<decltype(value.fields())>;
-        to.named ? to.map(count) : to.array(count);
-        std::string_view names = T::field_names;
-        [[maybe_unused]] const auto one = [&](const auto& field) {
-            if (to.named) to.text(codec::take_name(names));
-            pack(to, field);
-        };
-        std::apply([&](const auto&... field) { (one(field), ...); }, value.fields());
+    } else if constexpr (requires { T::field_names; }) {
+        value.with_fields([&](const auto&... fields) {
+            to.named ? to.map(sizeof...(fields)) : to.array(sizeof...(fields));
+            codec::pack_fields(to, T::field_names, fields...);
+        });
     } else if constexpr (std::is_same_v<T, bool>) {
         to.boolean(value);
     } else if constexpr (std::is_enum_v<T>) {
@@ -153,28 +166,30 @@ void unpack(Packed from, T& value);
 
 namespace codec {
 
-// Fields that are missing keep their defaults and unknown ones are ignored, so old and new releases mix.
-template <class T>
-void unpack_fields(Packed from, T& value) {
-    const bool named = from.kind() == Packed::Kind::map;
-    const std::size_t present = named ? 0 : from.array_size();
-    std::string_view names = T::field_names;
-    std::size_t index = 0;
-    [[maybe_unused]] const auto one = [&](auto& field) {
-        if (!named) {
-            if (index < present) unpack(from.element(index++), field);
-            return;
-        }
-        const std::string_view name = take_name(names);
+// Reads a struct's fields in turn. Those that are missing keep their defaults and unknown ones are ignored,
+// so old and new releases mix.
+class FieldReader {
+public:
+    FieldReader(Packed from, std::string_view names);
+
+    template <class T>
+    void read(T& field) {
         try {
-            const auto found = from.find(name);
-            if (found && found->kind() != Packed::Kind::nil) unpack(*found, field);
+            if (const auto found = next()) unpack(*found, field);
         } catch (const Error& cause) {
-            malformed_field(name, cause);
+            blame(cause);
         }
-    };
-    std::apply([&](auto&... field) { (one(field), ...); }, value.fields());
-}
+    }
+
+private:
+    std::optional<Packed> next();
+    [[noreturn]] void blame(const Error& cause) const;
+
+    Packed from_;
+    bool named_;
+    std::size_t present_, index_ = 0;
+    std::string_view names_, name_;
+};
 
 template <class Variant, std::size_t... Index>
 void unpack_alternative(Packed from, std::size_t index, Variant& value, std::index_sequence<Index...>) {
@@ -187,8 +202,9 @@ template <class T>
 void unpack(Packed from, T& value) {
     if constexpr (requires { value.unpack(from); }) {
         value.unpack(from);
-    } else if constexpr (requires { value.fields(); }) {
-        codec::unpack_fields(from, value);
+    } else if constexpr (requires { T::field_names; }) {
+        codec::FieldReader reader(from, T::field_names);
+        value.with_fields([&](auto&... fields) { (reader.read(fields), ...); });
     } else if constexpr (std::is_same_v<T, bool>) {
         value = from.boolean();
     } else if constexpr (std::is_enum_v<T>) {

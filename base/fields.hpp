@@ -2,15 +2,16 @@
 
 #include <string>
 #include <string_view>
-#include <tuple>
+
 #include <utility>
 
 // Lists a struct's members for base/codec.hpp. Stored and peer data is positional: append new members,
 // with a default that old data can live with, and never reorder or remove one.
-#define GRID_FIELDS(...)                                          \
-    static constexpr std::string_view field_names = #__VA_ARGS__; \
-    auto fields() { return std::tie(__VA_ARGS__); }               \
-    auto fields() const { return std::tie(__VA_ARGS__); }
+// They are handed to a function, since a tuple for each struct would take a sixth of the compiler's time.
+#define GRID_FIELDS(...)                                              \
+    static constexpr std::string_view field_names = #__VA_ARGS__;     \
+    auto with_fields(auto&& visitor) { return visitor(__VA_ARGS__); } \
+    auto with_fields(auto&& visitor) const { return visitor(__VA_ARGS__); }
 
 namespace grid {
 

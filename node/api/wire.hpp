@@ -15,15 +15,12 @@ namespace wire {
 template <class Label, class Message>
 std::string encode_labelled(std::string_view name, const Label& label, const Message& message) {
     Packer to{.named = true};
-    to.map(1 + std::tuple_size_v<decltype(message.fields())>);
-    to.text(name);
-    pack(to, label);
-    std::string_view names = Message::field_names;
-    [[maybe_unused]] const auto one = [&](const auto& field) {
-        to.text(codec::take_name(names));
-        pack(to, field);
-    };
-    std::apply([&](const auto&... field) { (one(field), ...); }, message.fields());
+    message.with_fields([&](const auto&... fields) {
+        to.map(1 + sizeof...(fields));
+        to.text(name);
+        pack(to, label);
+        codec::pack_fields(to, Message::field_names, fields...);
+    });
     return std::move(to.out);
 }
 

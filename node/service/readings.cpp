@@ -1,5 +1,6 @@
 #include "node/service/readings.hpp"
 
+#include <fmt/format.h>
 #include "job/dialects/htcondor.hpp"
 #include "job/dialects/openpai/protocol.hpp"
 #include "job/dialects/scripts/script.hpp"

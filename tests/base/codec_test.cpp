@@ -29,7 +29,8 @@ TEST_CASE("a struct comes back the same, by position and by name") {
     const New sent{"a", 3, 5ms, {{"f", Bytes("\0\xff", 2)}}, std::vector{-1, 2}};
     Packer packer{.named = GENERATE(false, true)};
     pack(packer, sent);
-    CHECK(decode<New>(packer.out).fields() == sent.fields());
+    const auto as_tuple = [](const auto&... fields) { return std::tuple(fields...); };
+    CHECK(decode<New>(packer.out).with_fields(as_tuple) == sent.with_fields(as_tuple));
 }
 
 TEST_CASE("a struct that gained fields reads and is read by its older form") {

@@ -39,7 +39,8 @@ TEST_CASE("a request is one flat map with its op, and a reply with ok") {
 
 TEST_CASE("a failed reply throws its error, and a strange one is malformed") {
     const Error error = error_of([] { decode_reply<Done>(encode_error({"no", "ask again", "denied"})); });
-    CHECK(error.fields() == Error("no", "ask again", "denied").fields());
+    CHECK(std::vector{error.message, error.cure, error.code} ==
+          std::vector<std::string>{"no", "ask again", "denied"});
     const std::string strange = GENERATE(as<std::string>{}, "", "\x80", "\x90", "\x81\xa2ok\xc2");
     CHECK(error_of([&] { decode_reply<Done>(strange); }).code == "malformed");
 }
