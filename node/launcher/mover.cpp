@@ -183,7 +183,7 @@ std::string find_criu() {
 
 std::string why_no_criu() {
     return geteuid() != 0        ? "CRIU needs a node that root runs"
-           : find_criu().empty() ? "CRIU is not installed"
+           : find_criu().empty() ? "CRIU is not installed (apt install criu)"
                                  : "";
 }
 
