@@ -8,7 +8,7 @@
 #include "cli/options.hpp"
 #include "cli/session.hpp"
 #include "cli/site_commands.hpp"
-#include "cli/spelling.hpp"
+#include "cli/suggestions.hpp"
 #include "cli/users.hpp"
 #include "job/paths.hpp"
 #include "node/api/folder.hpp"

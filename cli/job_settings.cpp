@@ -5,7 +5,7 @@
 
 #include "base/number.hpp"
 #include "cli/restarts.hpp"
-#include "cli/spelling.hpp"
+#include "cli/suggestions.hpp"
 #include "job/gang.hpp"
 #include "job/runs.hpp"
 #include "job/terms.hpp"
@@ -105,7 +105,7 @@ void refuse_command(const std::string& name) {
     if (name != lower(name)) return;
     Words commands;
     for (const Setting& setting : settings) commands.emplace_back(setting.command);
-    const auto nearest = nearest_name(name, commands);
+    const auto nearest = likely_name(name, commands);
     throw Error(fmt::format("{} is not a setting that can be changed", name),
                 nearest ? fmt::format("did you mean {}?", *nearest)
                         : fmt::format("use one of {}; or write +{}=VALUE for an attribute of your own",

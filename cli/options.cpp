@@ -5,7 +5,7 @@
 #include <span>
 
 #include "base/number.hpp"
-#include "cli/spelling.hpp"
+#include "cli/suggestions.hpp"
 #include "job/ids.hpp"
 
 namespace grid::cli {
@@ -40,7 +40,7 @@ void refuse_unknown_option(const CLI::App& command, const Words& words) {
         if (word == "--") return;
         const std::string typed = word.substr(0, word.find('='));
         if (!typed.starts_with("--") || std::ranges::find(names, typed) != names.end()) continue;
-        const auto nearest = nearest_name(typed, names);
+        const auto nearest = likely_name(typed, names);
         throw usage_error(fmt::format("{} is not an option here", typed),
                           nearest ? fmt::format("did you mean {}?", *nearest) : help_cure(command));
     }

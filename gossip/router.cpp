@@ -35,8 +35,8 @@ constexpr std::size_t bookkeeping_bytes = kib;
 struct Payload {
     std::string frame;
     QueuedBytes queued;
-    std::atomic<std::size_t> cost =
-        0;  // set last and read first, for TSan, which cannot see libzmq's ordering
+    // Set last and read first, for TSan, which cannot see libzmq's ordering.
+    std::atomic<std::size_t> cost = 0;
 
     static void free(void*, void* lent) {
         const std::unique_ptr<Payload> payload(static_cast<Payload*>(lent));

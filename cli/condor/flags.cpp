@@ -4,7 +4,7 @@
 #include "base/text.hpp"
 #include "cli/compat.hpp"
 #include "cli/output.hpp"
-#include "cli/spelling.hpp"
+#include "cli/suggestions.hpp"
 
 namespace grid::cli::condor {
 
@@ -55,7 +55,7 @@ void Flags::parse(const Take& operand) {
         if (found == known_.end()) {
             std::vector<std::string> names;
             std::ranges::transform(known_, std::back_inserter(names), &Known::name);
-            const auto nearest = nearest_name(name, names);
+            const auto nearest = likely_name(name, names);
             throw Error{fmt::format("grid's {} does not support {}", command_, current_),
                         fmt::format("{}`{} -help` lists what it does",
                                     nearest ? fmt::format("did you mean -{}? ", *nearest) : "", command_)};

@@ -6,7 +6,7 @@
 #include "cli/slurm/commands.hpp"
 #include "cli/slurm/fields.hpp"
 #include "cli/slurm/nodes.hpp"
-#include "cli/spelling.hpp"
+#include "cli/suggestions.hpp"
 #include "node/api/folder.hpp"
 
 namespace grid::cli::slurm {

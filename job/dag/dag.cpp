@@ -7,8 +7,8 @@
 
 #include <array>
 #include <span>
-#include "base/edit_distance.hpp"
 #include "base/number.hpp"
+#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "job/dialects/htcondor/lines.hpp"
 
@@ -126,13 +126,10 @@ private:
         for (const std::string_view known : keywords) {
             if (word == lower(known)) return word;
         }
-        const auto distance = [start = word.substr(0, 20)](std::string_view known) {
-            return edit_distance(start, lower(known));
-        };
-        const std::string_view nearest = *std::ranges::min_element(keywords, {}, distance);
+        const std::vector<std::string> names(keywords.begin(), keywords.end());
+        const auto nearest = nearest_name(word, names);
         fail(words.place, fmt::format("grid does not support the DAG keyword {}", shown(typed)),
-             distance(nearest) <= 2 ? fmt::format("did you mean {}?", nearest)
-                                    : "it knows " + join({keywords.begin(), keywords.end()}, ", "));
+             nearest ? fmt::format("did you mean {}?", *nearest) : "it knows " + join(names, ", "));
     }
 
     void declare(Words& words, bool is_dag) {

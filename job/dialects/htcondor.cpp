@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "base/file.hpp"
+#include "base/spelling.hpp"
 #include "base/units.hpp"
 #include "job/dialects/htcondor/batches.hpp"
 #include "job/dialects/htcondor/commands.hpp"
@@ -61,7 +62,7 @@ bool keeps_comments(std::string_view name) {
 }
 
 // Up to a third of the letters may be wrong; beyond that a suggestion is more puzzling than none.
-std::string_view suggestion_for(std::string_view name) { return nearest_command(name, name.size() / 3); }
+std::string suggestion_for(std::string_view name) { return nearest_command(name, name.size() / 3); }
 
 class Reader {
 public:
@@ -93,7 +94,7 @@ public:
 
 private:
     [[noreturn]] void refuse_line(std::string_view text, const Place& place) const {
-        const std::string_view meant = suggestion_for(text.substr(0, text.find_first_of(" \t:=(")));
+        const std::string meant = suggestion_for(text.substr(0, text.find_first_of(" \t:=(")));
         std::string cure = is_script_ ? "a script needs a #SBATCH or #BSUB line above its first command; or "
                                         "use `grid run -- ./FILE`"
                                       : "write NAME = VALUE, with only letters, digits, _ and . in the name; "
@@ -261,7 +262,7 @@ private:
         for (const Macro* macro : macros_.in_order()) {
             if (warnings_.is_full()) return;
             if (macro->used || (macro->name == "Item" && macro->text.empty())) continue;
-            const std::string_view meant = suggestion_for(macro->name);
+            const std::string meant = suggestion_for(macro->name);
             std::string advice = "it is not a command, and no job refers to it";
             if (!meant.empty()) advice = fmt::format("did you mean {}?", meant);
             if (same_ignoring_case(meant, macro->name) || lower(macro->name).starts_with("my.")) {

@@ -9,7 +9,8 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/units.hpp"
-#include "job/dialects/htcondor/messages.hpp"
+
+#include "base/spelling.hpp"
 
 namespace grid::node {
 namespace {
@@ -83,7 +84,7 @@ std::string cure_for(const toml::parse_error& error, std::string_view text) {
     for (auto line = error.source().begin.line; line > 1; --line) text.remove_prefix(text.find('\n') + 1);
     // A byte order mark may begin the file.
     if (text.starts_with("\ufeff")) text.remove_prefix(3);
-    const std::string_view mark = job::htcondor::typography_in(text.substr(0, text.find('\n')));
+    const std::string_view mark = typography_in(text.substr(0, text.find('\n')));
     if (!mark.empty()) return fmt::format("type that line again: it has {}", mark);
     return R"(save it as UTF-8, with lines like cpus = 4 and memory = "8G")";
 }

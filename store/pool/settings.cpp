@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "base/edit_distance.hpp"
 #include "base/error.hpp"
 #include "base/number.hpp"
+#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "job/paths.hpp"
 #include "store/pool/roster.hpp"
@@ -42,18 +42,14 @@ const Known& setting_named(std::string_view name) {
     if (found != known.end())
         throw Error{fmt::format("{} is the same for everyone", stem), fmt::format("set plain {}", stem)};
 
-    const auto distance = [typed = lower(stem.substr(0, 80))](const Known& each) {
-        return edit_distance(typed, each.name);
-    };
-    const Known& nearest = *std::ranges::min_element(known, {}, distance);
     std::vector<std::string> names;
     names.reserve(known.size());
     for (const Known& each : known) names.emplace_back(each.name);
+    const auto nearest = nearest_name(stem, names);
     throw Error{"the pool has no setting " + in_quotes(name),
-                distance(nearest) <= 2
-                    ? fmt::format("did you mean {}?", nearest.name)
-                    : "its settings are " + join(names, ", ") +
-                          "; a node's are changed with `grid config set --nodes EXPR KEY VALUE`"};
+                nearest ? fmt::format("did you mean {}?", *nearest)
+                        : "its settings are " + join(names, ", ") +
+                              "; a node's are changed with `grid config set --nodes EXPR KEY VALUE`"};
 }
 
 template <class Number>

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/edit_distance.hpp"
 #include "base/error.hpp"
+#include "base/spelling.hpp"
 #include "job/checkpointing.hpp"
 #include "job/dialects/htcondor/lines.hpp"
 #include "job/dialects/htcondor/values.hpp"
@@ -324,19 +324,14 @@ std::vector<Rule> rules_for(Macros& macros) {
     return rules;
 }
 
-std::string_view nearest_command(std::string_view name, std::size_t most_edits) {
+std::string nearest_command(std::string_view name, std::size_t most_edits) {
+    static const auto commands = [] {
+        std::vector<std::string> all(std::begin(compound_commands), std::end(compound_commands));
+        for (const Simple& simple : simple_commands) all.emplace_back(simple.command);
+        return all;
+    }();
     const std::string typed = lower(name);
-    std::string_view nearest;
-    std::size_t fewest = most_edits + 1;
-    const auto consider = [&](std::string_view command) {
-        if (typed.size() > command.size() + fewest) return;
-        const std::size_t edits = edit_distance(typed, command);
-        if (edits >= fewest) return;
-        nearest = command;
-        fewest = edits;
-    };
-    for (const std::string_view command : compound_commands) consider(command);
-    for (const Simple& simple : simple_commands) consider(simple.command);
+    std::string nearest = nearest_name(typed, commands, most_edits).value_or("");
     // These two are rare, and so near to what is nearly always meant that they would hide it.
     if (nearest == "transfer_input" && typed != nearest) return "transfer_input_files";
     if (nearest == "transfer_output" && typed != nearest) return "transfer_output_files";

@@ -14,7 +14,7 @@ namespace grid::job::htcondor {
 std::vector<Rule> rules_for(Macros& macros);
 
 // The command that `name` is closest to, which may be itself; empty if none is within `most_edits`.
-std::string_view nearest_command(std::string_view name, std::size_t most_edits);
+std::string nearest_command(std::string_view name, std::size_t most_edits);
 
 // HTCondor's numbers.
 enum class Universe { vanilla = 5, scheduler = 7, java = 10, parallel = 11, local = 12 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/spelling.hpp"
 #include "base/text.hpp"
 
 namespace grid::job::htcondor {
@@ -13,25 +14,6 @@ constexpr std::size_t max_shown = 100;    // about a line
 }  // namespace
 
 std::string Place::text() const { return fmt::format("{}:{}", printable(file), line); }
-
-std::string_view typography_in(std::string_view text) {
-    static constexpr std::pair<std::string_view, std::string_view> marks[] = {
-        {"\u201c", "a curly quote"},
-        {"\u201d", "a curly quote"},
-        {"\u2018", "a curly quote"},
-        {"\u2019", "a curly quote"},
-        {"\u2013", "a long dash"},
-        {"\u2014", "a long dash"},
-        {"\u00a0", "a no-break space"},
-        {"\u200b", "an invisible space"},
-        {"\ufeff", "an invisible byte order mark"}};
-    // One pass settles most rows, of which there may be millions.
-    if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return {};
-    for (const auto& [mark, name] : marks) {
-        if (text.find(mark) != std::string_view::npos) return name;
-    }
-    return {};
-}
 
 void fail(const Place& place, std::string_view message, std::string cure) {
     if (const std::string_view mark = typography_in(message); !mark.empty())

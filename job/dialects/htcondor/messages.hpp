@@ -17,10 +17,7 @@ struct Place {
     std::string text() const;
 };
 
-// Names a character that comes with text pasted from a document, as in "a curly quote"; empty for none.
-std::string_view typography_in(std::string_view text);
-
-// The cure points out any such character in the message, since it looks like a plain one.
+// The cure points out any pasted character in the message, since it looks like a plain one.
 [[noreturn]] void fail(const Place& place, std::string_view message, std::string cure);
 
 // Runs work that knows nothing of files and lines, and adds them to its errors.

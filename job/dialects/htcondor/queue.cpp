@@ -204,10 +204,11 @@ private:
     void set_table_option(std::string_view option) {
         const std::string_view name = trim(option.substr(0, option.find('=')));
         const std::string_view value = trim(option.substr(option.find('=') + 1));
+        const std::int64_t number = parse_number<std::int64_t>(value).value_or(-1);
         if (name == "sep" && value.size() == 1) {
             items_.separator = value[0];
-        } else if (name == "skip" && parse_number<std::int64_t>(value).value_or(-1) >= 0) {
-            rows_to_skip_ = *parse_number<std::int64_t>(value);
+        } else if (name == "skip" && number >= 0) {
+            rows_to_skip_ = number;
         } else if (option == "header") {
             has_header_ = true;
         } else if (option == "standard") {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/number.hpp"
+#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "job/dialects/htcondor/lines.hpp"
 

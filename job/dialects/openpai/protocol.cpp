@@ -3,8 +3,8 @@
 #include <set>
 #include <span>
 
-#include "base/edit_distance.hpp"
 #include "base/number.hpp"
+#include "base/spelling.hpp"
 #include "job/dialects/htcondor/lines.hpp"
 #include "job/gang.hpp"
 #include "job/image.hpp"
@@ -28,16 +28,13 @@ void check_keys(const Yaml& map, std::string_view known) {
                       "write KEY: VALUE on each line, with these keys: " + std::string(known));
     const std::vector<std::string> names = split_list(known);
     for (const Yaml& item : map.items) {
-        const auto distance = [typed = lower(item.key.substr(0, 80))](const std::string& name) {
-            return edit_distance(typed, lower(name));
-        };
-        const std::string& nearest = *std::ranges::min_element(names, {}, distance);
-        if (distance(nearest) == 0 && &map[nearest] != &item)
+        const auto nearest = nearest_name(item.key, names, 3);
+        if (!nearest || !same_ignoring_case(*nearest, item.key))
+            throw Mistake(item.line, fmt::format("the protocol has no {} here", shown(item.key)),
+                          nearest ? fmt::format("did you mean {}?", *nearest)
+                                  : "check its indentation; here may stand " + std::string(known));
+        if (&map[*nearest] != &item)
             throw Mistake(item.line, shown(item.key) + " is given twice", "remove one");
-        if (distance(nearest) == 0) continue;
-        throw Mistake(item.line, fmt::format("the protocol has no {} here", shown(item.key)),
-                      distance(nearest) <= 3 ? fmt::format("did you mean {}?", nearest)
-                                             : "check its indentation; here may stand " + std::string(known));
     }
 }
 
@@ -99,11 +96,9 @@ private:
     void read_extras() {
         const Yaml& extras = root_["extras"];
         for (const Yaml& item : extras.items) {
-            for (const char* known : {"gangAllocation", "gridSecrets"}) {
-                if (const auto distance = edit_distance(lower(item.key.substr(0, 80)), lower(known));
-                    distance > 0 && distance <= 3)
-                    warn(item, fmt::format("{} is not used; did you mean {}?", shown(item.key), known));
-            }
+            const auto nearest = nearest_name(item.key, {"gangAllocation", "gridSecrets"}, 3);
+            if (nearest && !same_ignoring_case(*nearest, item.key))
+                warn(item, fmt::format("{} is not used; did you mean {}?", shown(item.key), *nearest));
         }
         if (const Yaml& gang = extras["gangAllocation"]; !gang.absent()) {
             const std::string word = lower(text_of(gang));

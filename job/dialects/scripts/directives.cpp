@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <span>
+#include "base/spelling.hpp"
 #include "job/dialects/htcondor/lines.hpp"
 #include "job/dialects/openpai/protocol.hpp"
 #include "job/dialects/scripts/script.hpp"
@@ -54,7 +55,7 @@ void take_directive(std::string_view text, Wishes& wishes) {
     if (!rest.empty())
         throw Error{htcondor::shown(rest.front()) + " is not an option",
                     "put quotes around a value that has spaces, and none around ="};
-    if (const std::string_view mark = htcondor::typography_in(join(words, " ")); !mark.empty())
+    if (const std::string_view mark = typography_in(join(words, " ")); !mark.empty())
         wishes.warnings.push_back(fmt::format(
             "this directive has {}, which is taken as part of a value; type it again if it was pasted",
             mark));

@@ -7,9 +7,9 @@
 #include <list>
 
 #include <map>
-#include "base/edit_distance.hpp"
 #include "base/error.hpp"
 #include "base/number.hpp"
+#include "base/spelling.hpp"
 #include "base/text.hpp"
 
 namespace grid::job::scripts {
@@ -21,18 +21,18 @@ std::string dashed(const std::string& name, bool are_long) {
 
 [[noreturn]] void refuse_unknown(const Options& options, const std::string& word, bool are_long) {
     const std::string typed = word.substr(0, std::min<std::size_t>(word.find('='), 80));
-    std::string cure = "remove it; --help lists the options that grid knows";
-    std::size_t fewest = std::string::npos;
+    std::vector<std::string> names;
     for (const Option& option : options) {
         for (const std::string& name : split_list(option.names, " ")) {
-            // Two swapped letters count as two slips.
-            const std::size_t slips = edit_distance(dashed(name, are_long), lower(typed));
-            if (name.size() <= 3 || slips > (name.size() > 4 ? 2U : 1U) || slips >= fewest) continue;
-            fewest = slips;
-            cure = fmt::format("did you mean {}?", dashed(name, are_long));
+            if (name.size() > 3)
+                names.push_back(dashed(name, are_long));  // a shorter one is near to anything
         }
     }
-    throw Error{"there is no option " + printable(typed), cure, "usage"};
+    const auto nearest = nearest_name(typed, names);
+    throw Error{"there is no option " + printable(typed),
+                nearest ? fmt::format("did you mean {}?", *nearest)
+                        : "remove it; --help lists the options that grid knows",
+                "usage"};
 }
 
 [[noreturn]] void refuse_bare(const std::string& word) {
