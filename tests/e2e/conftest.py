@@ -47,6 +47,12 @@ def pytest_configure(config):
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
+@pytest.hookimpl(trylast=True, optionalhook=True)
+def pytest_xdist_newgateway(gateway):
+    """-v keeps a worker's main thread busy for a moment, and on another the tests would get no signals."""
+    eventually(lambda: gateway.remote_status().numexecuting == 0, "the worker to be idle")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("root") and why_no_namespaces():
         pytest.skip(why_no_namespaces())
