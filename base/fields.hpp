@@ -2,12 +2,11 @@
 
 #include <string>
 #include <string_view>
-
 #include <utility>
 
 // Lists a struct's members for base/codec.hpp. Stored and peer data is positional: append new members,
 // with a default that old data can live with, and never reorder or remove one.
-// They are handed to a function, since a tuple for each struct would take a sixth of the compiler's time.
+// They are handed to a function, since a tuple for each struct is slow to compile.
 #define GRID_FIELDS(...)                                              \
     static constexpr std::string_view field_names = #__VA_ARGS__;     \
     auto with_fields(auto&& visitor) { return visitor(__VA_ARGS__); } \

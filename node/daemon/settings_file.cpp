@@ -8,9 +8,8 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
-#include "base/units.hpp"
-
 #include "base/spelling.hpp"
+#include "base/units.hpp"
 
 namespace grid::node {
 namespace {

@@ -24,8 +24,8 @@ std::string dashed(const std::string& name, bool are_long) {
     std::vector<std::string> names;
     for (const Option& option : options) {
         for (const std::string& name : split_list(option.names, " ")) {
-            if (name.size() > 3)
-                names.push_back(dashed(name, are_long));  // a shorter one is near to anything
+            // A shorter one is near to anything.
+            if (name.size() > 3) names.push_back(dashed(name, are_long));
         }
     }
     const auto nearest = nearest_name(typed, names);
