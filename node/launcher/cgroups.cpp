@@ -32,6 +32,7 @@ constexpr int tries = 5;
 constexpr std::uint64_t most_left_behind = 8 * mib;
 constexpr std::uint64_t least_limit_for_a_spare = 8 * most_left_behind;
 constexpr std::size_t max_spares = 256;
+constexpr Millis spare_kept_for = 1min;
 
 std::string get(const std::string& folder, const char* file) {
     return read_file(folder + '/' + file, max_table_bytes);
@@ -191,6 +192,10 @@ void weigh(const CgroupPath& path, std::uint64_t cpus) {
     put(path.cpu, "cpu.shares", std::to_string(std::min<std::uint64_t>(1024 * cpus, 262'144)));
 }
 
+bool can_use_spare(const Limits& limits) {
+    return limits.memory_bytes == 0 || limits.memory_bytes >= least_limit_for_a_spare;
+}
+
 // A job's meter takes the count of kills to begin at 0.
 bool is_as_new(const CgroupPath& path) {
     const std::string events = get(path.memory, path.v2 ? "memory.events" : "memory.oom_control");
@@ -226,7 +231,7 @@ Cgroups::Cgroups(const std::string& given) : base_(find_base(given)) {
         make_own_folder();
         if (own_.v2) hand_controllers_down(own_.memory);
         weighs_ = !own_.v2 || lists(get(own_.cpu, "cgroup.controllers"), "cpu");
-        spare_.push_back(make());
+        spares_.push_back({make()});
     } catch (const Error&) {
         discard(own_);
         throw;
@@ -271,10 +276,9 @@ Cgroup Cgroups::make() {
 }
 
 Cgroup Cgroups::lend(const Limits& limits) {
-    const bool has_spare =
-        !spare_.empty() && (limits.memory_bytes == 0 || limits.memory_bytes >= least_limit_for_a_spare);
-    Cgroup cgroup = has_spare ? std::move(spare_.back()) : make();
-    if (has_spare) spare_.pop_back();
+    const bool has_spare = !spares_.empty() && can_use_spare(limits);
+    Cgroup cgroup = has_spare ? std::move(spares_.back().cgroup) : make();
+    if (has_spare) spares_.pop_back();
     try {
         if (limits.memory_bytes != cgroup.limits.memory_bytes) limit_memory(cgroup, limits.memory_bytes);
         // One more, for the init.
@@ -290,9 +294,11 @@ Cgroup Cgroups::lend(const Limits& limits) {
     return cgroup;
 }
 
-void Cgroups::take_back(Cgroup cgroup) {
+void Cgroups::take_back(Cgroup cgroup, Millis now) {
     try {
-        if (spare_.size() < max_spares && is_as_new(cgroup.path)) return spare_.push_back(std::move(cgroup));
+        // A job that could take no spare would add one each time.
+        if (spares_.size() < max_spares && can_use_spare(cgroup.limits) && is_as_new(cgroup.path))
+            return spares_.push_back({std::move(cgroup), now});
     } catch (const Error&) {
         // Someone has removed it.
     }
@@ -305,8 +311,13 @@ void Cgroups::discard(const CgroupPath& path) {
     }
 }
 
-void Cgroups::tidy() {
+void Cgroups::tidy(Millis now) {
     std::erase_if(busy_, remove_tree);
+    // One at a time, so that a freeze never waits long. The last stays for the next job.
+    if (spares_.size() > 1 && now - spares_.front().since >= spare_kept_for) {
+        discard(spares_.front().cgroup.path);
+        spares_.pop_front();
+    }
     if (!swept_) sweep();
 }
 

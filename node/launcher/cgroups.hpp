@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <set>
 #include <string>
 #include <vector>
@@ -43,11 +44,17 @@ public:
     // Throws Error.
     Cgroup lend(const Limits& limits);
     // Once its init has been reaped.
-    void take_back(Cgroup cgroup);
-    // Removes what was still in use at the last try, and the folders of launchers that have died.
-    void tidy();
+    void take_back(Cgroup cgroup, Millis now);
+    // Removes what was still in use at the last try, a spare that is no longer needed, and the folders of
+    // launchers that have died.
+    void tidy(Millis now);
 
 private:
+    struct Spare {
+        Cgroup cgroup;
+        Millis since{};
+    };
+
     void make_own_folder();
     Cgroup make();
     void discard(const CgroupPath& path);
@@ -57,7 +64,7 @@ private:
     std::vector<Fd> locks_;  // on `own_`, to show that it has a launcher
     bool weighs_ = true;
     std::uint64_t made_ = 0;
-    std::vector<Cgroup> spare_;
+    std::deque<Spare> spares_;  // lent from the back, so those that only a peak needed grow old in front
     std::vector<std::string> busy_;
     bool swept_ = false;
 };

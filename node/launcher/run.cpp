@@ -126,7 +126,7 @@ private:
         }
         if (cgroups_ && now >= next_tidying_) {
             next_tidying_ = now + tidying_period;
-            cgroups_->tidy();
+            cgroups_->tidy(now);
         }
         if (!running_.empty() && now >= next_disk_check_) {
             next_disk_check_ = now + disk_check_period;
@@ -224,7 +224,7 @@ private:
             if (cgroup) lent_.emplace(init, std::move(*cgroup));
             return init;
         } catch (const Error&) {
-            if (cgroup) cgroups_->take_back(std::move(*cgroup));
+            if (cgroup) cgroups_->take_back(std::move(*cgroup), steady_now());
             throw;
         }
     }
@@ -322,7 +322,7 @@ private:
         for (pid_t init = 0; (init = waitpid(-1, &status, WNOHANG)) > 0;) {
             if (names_.contains(init)) on_reports();
             if (names_.contains(init)) finish({names_[init], unreported_exit(names_[init], status)});
-            if (auto lent = lent_.extract(init)) cgroups_->take_back(std::move(lent.mapped()));
+            if (auto lent = lent_.extract(init)) cgroups_->take_back(std::move(lent.mapped()), steady_now());
         }
     }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/process.hpp"
+#include "node/launcher/cgroups.hpp"
 #include "node/launcher/meters.hpp"
 #include "tests/node/launcher/fixture.hpp"
 
@@ -268,6 +269,31 @@ TEST_CASE("a cgroup is used again only while it is clean", "[limits][cgroups]") 
 
     const fs::path with_cache = cgroup_of(node, "head -c 20M /dev/zero > data");
     wait_until([&] { return !fs::exists(with_cache); });
+}
+
+TEST_CASE("spare cgroups follow present need, not the highest ever", "[limits][cgroups]") {
+    if (!sandboxes_work() || !Node().limit_with(true)) return;
+    Cgroups cgroups;
+    std::set<fs::path> made;
+    Millis now = 1h;
+    const auto run_at_once = [&](int jobs, const Limits& limits) {
+        std::vector<Cgroup> lent;
+        for (int job = 0; job < jobs; ++job) made.insert(lent.emplace_back(cgroups.lend(limits)).path.memory);
+        for (Cgroup& cgroup : lent) cgroups.take_back(std::move(cgroup), now);
+    };
+    const auto left_after = [&](Millis span, int jobs, const Limits& limits = {}) {
+        for (const Millis end = now + span; now < end; now += 1s) {
+            run_at_once(jobs, limits);
+            cgroups.tidy(now);
+        }
+        return std::ranges::count_if(made, [](const fs::path& folder) { return fs::exists(folder); });
+    };
+    run_at_once(10, {});
+    CHECK(left_after(50s, 3) == 10);
+    CHECK(left_after(30s, 3) == 3);
+    CHECK(made.size() == 10);
+    CHECK(left_after(5s, 2, {.memory_bytes = 16 * mib}) == 3);
+    CHECK(left_after(2min, 0) == 1);
 }
 
 TEST_CASE("a job's cores weigh its share of the processor", "[limits][cgroups]") {
