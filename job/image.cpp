@@ -72,15 +72,20 @@ ImageName ImageName::parse(std::string_view text) {
         name.version = text.substr(at);
     } else if (name.repository.size() < text.size()) {
         name.version = text.substr(name.repository.size());
-        const std::string tag = lower(name.version.substr(1));
-        require(is_made_of(tag, small_letters, "._-") && tag.size() <= max_tag_bytes && tag[0] != '.' &&
-                    tag[0] != '-',
-                "a tag has up to 128 letters, digits, underscores, dots and dashes, and starts with neither "
-                "of the last two");
+        require(is_made_of(lower(name.version.substr(1)), small_letters, "._-"),
+                "a tag has letters, digits, dots, dashes and underscores");
     }
     if (name.registry == default_registry && name.repository.find('/') == std::string::npos)
         name.repository.insert(0, "library/");
     return name;
+}
+
+void ImageName::check_for_registry() const {
+    const std::string tag = version.substr(1);
+    if (is_digest() || (tag.size() <= max_tag_bytes && tag[0] != '.' && tag[0] != '-')) return;
+    throw Error{
+        fmt::format("no registry can have the image {}", text()),
+        fmt::format("a tag there has up to {} characters, and starts with no dot or dash", max_tag_bytes)};
 }
 
 std::optional<ImageChoice> image_of(const classad::Ad& ad) {

@@ -19,6 +19,8 @@ struct ImageName {
 
     // Throws Error.
     static ImageName parse(std::string_view text);
+    // Throws Error for a tag that only an imported image can have.
+    void check_for_registry() const;
     std::string place() const { return registry + '/' + repository; }
     std::string text() const { return place() + version; }
     bool is_digest() const { return version.starts_with('@'); }

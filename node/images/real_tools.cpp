@@ -97,6 +97,7 @@ bool let_in(Workshop& workshop, const RegistryAccess& access) {
 }  // namespace
 
 ImageOutline RealImageTools::inspect(const RegistryAccess& access, const std::string& known) {
+    access.name.check_for_registry();
     Workshop workshop(cache_.scratch_folder(), node_folder_, blobs_);
     const bool verify = let_in(workshop, access);
     const auto document = [&](const std::string& version) {

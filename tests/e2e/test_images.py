@@ -208,6 +208,7 @@ def test_bad_images_are_refused_at_submit(sh, registry_of):
     before = sh.json("history --all-users --limit 1")
     for name, cause in [(f"{registry.address}/lab/tools:v2", "has no image"),
                         (f"{registry.address}/lab/nothing", "has no image"),
+                        (f"{registry.address}/lab/tools:-v1", "no dot or dash"),
                         (f"{registry.address}/lab/tools@sha256:{'0' * 64}", "has no image"),
                         (f"{registry.address}/Lab/tools", "lower case"), (foreign, "no build for"),
                         (small_image(pool, architecture="s390x").folder, "no build for"),
@@ -356,10 +357,10 @@ def test_imported_images_are_listed_shared_kept_and_removed(new_pool):
     assert [(each["owner"], len(each["holders"])) for each in bob.json("image")] == [("", 2)]
     assert "everyone" in admin.grid("image").stdout
     bob.refused("image rm tools", "may not")
-    admin.grid(f"image import {small_image(pool).folder} spare")
-    alice.grid(f"image import {small_image(pool, 'kept').folder} spare")
-    admin.grid("image rm spare")
-    assert edition_in(alice, "spare") == "kept"
+    admin.grid(f"image import {small_image(pool).folder} spare:.1")  # a tag that no registry takes
+    alice.grid(f"image import {small_image(pool, 'kept').folder} spare:.1")
+    admin.grid("image rm spare:.1")
+    assert edition_in(alice, "spare:.1") == "kept"
     alice.grid("image rm tools")
     admin.grid("config set quota 1K")
     alice.refused(f"image import {small_image(pool).folder} large", "quota")

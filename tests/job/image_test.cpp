@@ -22,8 +22,15 @@ TEST_CASE("an image's name is read as Docker reads it") {
 TEST_CASE("what is no image's name is refused") {
     const std::string typed =
         GENERATE(as<std::string>{}, "", "Base", "a b", "base:", "base:a/b", "host:5000/", "host:5000/../a",
-                 "http://host/base", "base@sha256:12", "./base", "base.tar", "a\nb", std::string(500, 'a'),
-                 "base:.1", "base:-1", "base:" + std::string(129, 'a'));
+                 "http://host/base", "base@sha256:12", "./base", "base.tar", "a\nb", std::string(500, 'a'));
     CAPTURE(typed);
     CHECK_THROWS(ImageName::parse(typed));
+}
+
+TEST_CASE("a registry's tags are narrower than the pool's own") {
+    const std::string tag = GENERATE(as<std::string>{}, ".1", "-1", std::string(129, 'a'));
+    CAPTURE(tag);
+    const ImageName name = ImageName::parse("base:" + tag);
+    CHECK_THROWS_WITH(name.check_for_registry(), Catch::Contains("no registry can have"));
+    CHECK_NOTHROW(ImageName::parse("base:_" + tag.substr(0, 127)).check_for_registry());
 }
