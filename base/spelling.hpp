@@ -10,7 +10,7 @@
 namespace grid {
 
 // The first of the names that are fewest slips from `typed`, ignoring letter case. A slip is one letter
-// added, left out or replaced, so two swapped letters are two. Slips cannot make up a whole word.
+// added, left out, replaced or swapped with the next. Slips cannot make up a whole word.
 std::optional<std::string> nearest_name(std::string_view typed, const std::vector<std::string>& names,
                                         std::size_t max_slips = 2);
 

@@ -167,9 +167,9 @@ private:
         for (const std::size_t joint : line.joints) {
             std::string_view rest = std::string_view(line.text).substr(joint);
             const auto assignment = find_assignment(rest);
-            const bool is_command = assignment && rest.substr(assignment->value_start, 1) != "=" &&
-                                    (rest[0] == '+' || !nearest_command(assignment->name, 0).empty());
-            if (std::string_view copy = rest; !is_command && !take_word(copy, "queue")) continue;
+            const bool assigns = assignment && rest.substr(assignment->value_start, 1) != "=" &&
+                                 (rest[0] == '+' || is_submit_command(assignment->name));
+            if (std::string_view copy = rest; !assigns && !take_word(copy, "queue")) continue;
             warnings_.add(
                 line.place, "backslash",
                 fmt::format("a \\ at the end of a line makes {} part of this value; remove it if that "

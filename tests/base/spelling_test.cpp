@@ -13,6 +13,8 @@ TEST_CASE("a mistyped word is given its nearest name") {
         {"elease", "lease"},
         {"memoranda", "none"},
         {"xy", "none"},
+        {"mr", "rm"},
+        {"emmroy", "Memory"},
         {"", "none"},
         {std::string(1'000'000, 'm'), "none"},
     }));

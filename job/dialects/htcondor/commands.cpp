@@ -276,6 +276,15 @@ void set_custom_attribute(Draft& job, const Macro& macro) {
     job.set(attribute, setting ? setting->expression() : "undefined");
 }
 
+const std::vector<std::string>& all_commands() {
+    static const auto commands = [] {
+        std::vector<std::string> all(std::begin(compound_commands), std::end(compound_commands));
+        for (const Simple& simple : simple_commands) all.emplace_back(simple.command);
+        return all;
+    }();
+    return commands;
+}
+
 }  // namespace
 
 std::vector<Rule> rules_for(Macros& macros) {
@@ -324,14 +333,11 @@ std::vector<Rule> rules_for(Macros& macros) {
     return rules;
 }
 
+bool is_submit_command(std::string_view name) { return std::ranges::count(all_commands(), lower(name)) > 0; }
+
 std::string nearest_command(std::string_view name, std::size_t most_edits) {
-    static const auto commands = [] {
-        std::vector<std::string> all(std::begin(compound_commands), std::end(compound_commands));
-        for (const Simple& simple : simple_commands) all.emplace_back(simple.command);
-        return all;
-    }();
     const std::string typed = lower(name);
-    std::string nearest = nearest_name(typed, commands, most_edits).value_or("");
+    std::string nearest = nearest_name(typed, all_commands(), most_edits).value_or("");
     // These two are rare, and so near to what is nearly always meant that they would hide it.
     if (nearest == "transfer_input" && typed != nearest) return "transfer_input_files";
     if (nearest == "transfer_output" && typed != nearest) return "transfer_output_files";

@@ -13,6 +13,7 @@ namespace grid::job::htcondor {
 // The rules for the commands that the file has so far.
 std::vector<Rule> rules_for(Macros& macros);
 
+bool is_submit_command(std::string_view name);
 // The command that `name` is closest to, which may be itself; empty if none is within `most_edits`.
 std::string nearest_command(std::string_view name, std::size_t most_edits);
 

@@ -162,7 +162,6 @@ void set_custom_request(Draft& job, std::string_view command) {
     if (!classad::is_attribute_name(attribute)) {
         setting->refuse("but a resource cannot have that name", "use letters, digits and underscores");
     }
-    // Two edits allow for a swap of two letters.
     if (const std::string meant = nearest_command(command, 2); !meant.empty()) {
         const std::string cure = fmt::format("did you mean {}?", meant);
         if (constant(setting->text).get<classad::ErrorValue>() != nullptr) {

@@ -28,13 +28,15 @@ void check_keys(const Yaml& map, std::string_view known) {
                       "write KEY: VALUE on each line, with these keys: " + std::string(known));
     const std::vector<std::string> names = split_list(known);
     for (const Yaml& item : map.items) {
-        const auto nearest = nearest_name(item.key, names, 3);
-        if (!nearest || !same_ignoring_case(*nearest, item.key))
+        const auto name =
+            std::ranges::find_if(names, [&](const auto& each) { return same_ignoring_case(each, item.key); });
+        if (name == names.end()) {
+            const auto nearest = nearest_name(item.key, names, 3);
             throw Mistake(item.line, fmt::format("the protocol has no {} here", shown(item.key)),
                           nearest ? fmt::format("did you mean {}?", *nearest)
                                   : "check its indentation; here may stand " + std::string(known));
-        if (&map[*nearest] != &item)
-            throw Mistake(item.line, shown(item.key) + " is given twice", "remove one");
+        }
+        if (&map[*name] != &item) throw Mistake(item.line, shown(item.key) + " is given twice", "remove one");
     }
 }
 

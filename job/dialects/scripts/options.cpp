@@ -28,7 +28,8 @@ std::string dashed(const std::string& name, bool are_long) {
             if (name.size() > 3) names.push_back(dashed(name, are_long));
         }
     }
-    const auto nearest = nearest_name(typed, names);
+    // Two slips would make --time of --name.
+    const auto nearest = nearest_name(typed, names, typed.size() > 6 ? 2 : 1);
     throw Error{"there is no option " + printable(typed),
                 nearest ? fmt::format("did you mean {}?", *nearest)
                         : "remove it; --help lists the options that grid knows",

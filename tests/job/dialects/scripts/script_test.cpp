@@ -1,5 +1,6 @@
 #include "job/dialects/scripts/script.hpp"
 
+#include "base/error.hpp"
 #include "job/program.hpp"
 #include "tests/support/catch.hpp"
 
@@ -97,6 +98,22 @@ TEST_CASE("a wrong directive is named with its line") {
         {"#BSUB -J a[1-", "never closed"},
     }));
     CHECK_THROWS_WITH(batch_for(row.directives), Catch::Contains(row.words));
+}
+
+TEST_CASE("an unknown option brings a suggestion only if that is near") {
+    const auto [directive, cure] = GENERATE(table<std::string, std::string>({
+        {"#SBATCH --tiem=5", "did you mean --time?"},
+        {"#SBATCH --parttion=a", "did you mean --partition?"},
+        {"#SBATCH --name=a", "remove it; --help lists the options that grid knows"},
+    }));
+    CAPTURE(directive);
+    std::string said;
+    try {
+        batch_for(directive);
+    } catch (const Error& error) {
+        said = error.cure;
+    }
+    CHECK(said == cure);
 }
 
 TEST_CASE("a script gets the user's variables, but not those of a job around the command") {
