@@ -97,8 +97,10 @@ void Worker::join_gang(const TaskPtr& task) {
             return fail(task, error, store::HoldCode::cannot_start);
         }
     }
-    if (task->assignment.rank == 0)
-        member.muster.emplace(id, gang_in(task->assignment), member.record.round, context_.now());
+    if (task->assignment.rank != 0) return;
+    member.muster.emplace(id, gang_in(task->assignment), member.record.round, context_.now());
+    // A roll call, for those whose notes came before this node knew of the gang.
+    if (!task->adopted) cue_all(*task);
 }
 
 // It has its room, and keeps it while it waits for the others.
@@ -195,6 +197,8 @@ void Worker::on_cue(const TaskPtr& task, Cue cue) {
     if (cue.progress.round > member.record.round && task->stage == Stage::awaiting)
         return begin_round(task, cue.progress.round);
     if (cue.progress.round != member.record.round) return;
+    if (cue.progress.step == GangStep::wait && task->stage == Stage::mustering && task->assignment.rank != 0)
+        tell_first(*task);
     const bool is_news = cue.progress > member.note.heard;
     member.note.heard = std::max(member.note.heard, cue.progress);
     const bool has_its_seat = cue.seats.size() == task->assignment.members.size() &&

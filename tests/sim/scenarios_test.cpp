@@ -183,4 +183,15 @@ TEST_CASE("a delivered batch does not depend on another batch to flush the user 
     CHECK(story.delivery(second, batch, home).check_user_log());
 }
 
+TEST_CASE("a gang starts without waiting for a repeat, in whatever order its members hear of it") {
+    const int seed = GENERATE(range(1, 21));
+    CAPTURE(seed);
+    Story story({1, 1, 1, 1, 1}, static_cast<std::uint64_t>(seed));
+    story.pool.network.weather = {.late = 30, .longest_delay = 50ms};
+    const auto batch = story.submit(story.pool[0], {.machines = 5, .attributes{{"RequestMemory", "100"}}});
+    const Millis accepted = story.world.now();
+    story.await_start(batch);
+    CHECK((story.world.now() - accepted) / 1ms < 800);
+}
+
 }  // namespace grid::sim
