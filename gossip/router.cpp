@@ -75,11 +75,6 @@ bool read_credentials(zmq::message_t& frame, LocalRequest& request) {
 
 bool Connection::is_open() const { return inode != 0 && inode_of(fd) == inode; }
 
-Connection connection_of(zmq::message_t& frame) {
-    const int fd = zmq_msg_get(frame.handle(), ZMQ_SRCFD);
-    return {fd, inode_of(fd)};
-}
-
 zmq::message_t counted_frame(std::string bytes, const QueuedBytes& queued) {
     auto* const payload = new Payload{std::move(bytes), queued};
     zmq::message_t message{payload->frame.data(), payload->frame.size(), &Payload::free, payload};
@@ -155,10 +150,30 @@ QueuedBytes Router::queue_of(const std::string& peer) {
     return *own > most ? nullptr : own;
 }
 
-// The descriptor may have passed to another socket of this process before its inode was noted.
+void Router::note_connection(ReturnPath& from, zmq::message_t& frame) {
+    const int fd = zmq_msg_get(frame.handle(), ZMQ_SRCFD);
+    from.connection = {fd, inode_of(fd), from.frames_.front()};
+}
+
+// The descriptor may have passed to another client, or any socket of this process, before its inode was
+// noted. It has not if libzmq, having read its mail, still lets a message to that routing id begin.
 void Router::hang_up(const Connection& connection) {
     const auto end = connection.is_open() ? accepted_at(connection.fd) : std::nullopt;
-    if (end && socket_.get(zmq::sockopt::last_endpoint).ends_with(*end)) shutdown(connection.fd, SHUT_RDWR);
+    if (!end || !socket_.get(zmq::sockopt::last_endpoint).ends_with(*end)) return;
+    watch_.call_soon();
+    is_ready(socket_, ZMQ_POLLOUT);
+    if (!send_frame(zmq::message_t(connection.routing_id), zmq::send_flags::sndmore)) return;
+    shutdown(connection.fd, SHUT_RDWR);
+    send_frame({}, zmq::send_flags::none);
+}
+
+bool Router::send_frame(zmq::message_t frame, zmq::send_flags flags) {
+    try {
+        return try_send(socket_, frame, flags);
+    } catch (const zmq::error_t& error) {
+        if (error.num() == EHOSTUNREACH) return false;
+        throw;
+    }
 }
 
 bool Router::send(const ReturnPath& to, const std::vector<std::string_view>& frames) {
@@ -173,17 +188,11 @@ bool Router::send(const ReturnPath& to, const std::vector<std::string_view>& fra
     watch_.call_soon();
     std::vector<std::string_view> all(to.frames_.begin(), to.frames_.end());
     all.insert(all.end(), frames.begin(), frames.end());
-    try {
-        for (std::size_t i = 0; i < all.size(); ++i) {
-            const bool counts = i + 1 == all.size() || all[i].size() > kib;
-            zmq::message_t frame =
-                counts ? counted_frame(std::string(all[i]), queued) : zmq::message_t(all[i]);
-            const auto flags = i + 1 < all.size() ? zmq::send_flags::sndmore : zmq::send_flags::none;
-            if (!try_send(socket_, frame, flags)) return false;
-        }
-    } catch (const zmq::error_t& error) {
-        if (error.num() == EHOSTUNREACH) return false;
-        throw;
+    for (std::size_t i = 0; i < all.size(); ++i) {
+        const bool counts = i + 1 == all.size() || all[i].size() > kib;
+        const auto flags = i + 1 < all.size() ? zmq::send_flags::sndmore : zmq::send_flags::none;
+        if (!send_frame(counts ? counted_frame(std::string(all[i]), queued) : zmq::message_t(all[i]), flags))
+            return false;
     }
     return true;
 }
@@ -196,7 +205,7 @@ struct LocalRouter::State {
           router(loop, context, max_message_bytes, std::bind_front(&State::on_frames, this)) {}
 
     void on_frames(ReturnPath from, Frames frames) const {
-        from.connection = connection_of(frames.front());
+        Router::note_connection(from, frames.front());
         LocalRequest request{.from = std::move(from), .body = frames.front().to_string()};
         if (read_credentials(frames.front(), request)) handler(std::move(request));
     }

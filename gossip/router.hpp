@@ -13,10 +13,12 @@
 
 namespace grid::gossip {
 
-// A client's socket, which libzmq owns. The inode tells it from a later one with the same descriptor.
+// A client's socket, which libzmq owns. The inode tells it from a later one with the same descriptor. But if
+// the client had gone by the time its message was read, both may be those of another socket.
 struct Connection {
     int fd = -1;
     ino_t inode = 0;
+    std::string routing_id;
     auto operator<=>(const Connection&) const = default;
     bool is_open() const;
 };

@@ -40,8 +40,6 @@ Frames try_receive(zmq::socket_t& socket);
 using QueuedBytes = std::shared_ptr<std::atomic<std::size_t>>;
 zmq::message_t counted_frame(std::string bytes, const QueuedBytes& queued);
 
-Connection connection_of(zmq::message_t& frame);
-
 // A ROUTER socket, served by a Loop.
 class Router {
 public:
@@ -55,11 +53,14 @@ public:
     zmq::socket_t& socket() { return socket_; }
     // False if the peer is gone, or has left too much unread and is now disconnected.
     bool send(const ReturnPath& to, const std::vector<std::string_view>& frames);
+    // Fills in `from.connection`, given a frame that came that way.
+    static void note_connection(ReturnPath& from, zmq::message_t& frame);
     void hang_up(const Connection& connection);
 
 private:
     void drain();
     void dispatch(Frames frames);
+    bool send_frame(zmq::message_t frame, zmq::send_flags flags);
     // Null if no more may be queued for it.
     QueuedBytes queue_of(const std::string& peer);
 

@@ -183,6 +183,39 @@ TEST_CASE_METHOD(LocalServer, "a late reply does not reach the next client with 
     CHECK_FALSE(router.reply(requests[0].from, "for the first"));
 }
 
+TEST_CASE_METHOD(LocalServer, "hanging up on a client that has gone spares the heir of its descriptor") {
+    std::vector<ReturnPath> senders;
+    Router server(loop, context, kib, [&](ReturnPath from, Frames frames) {
+        Router::note_connection(from, frames.front());
+        senders.push_back(std::move(from));
+    });
+    const std::string endpoint = "ipc://" + folder / "other.sock";
+    server.socket().bind(endpoint);
+    const auto caller = [&](std::size_t nth) {
+        zmq::socket_t socket(context, zmq::socket_type::dealer);
+        socket.set(zmq::sockopt::linger, 0);
+        socket.set(zmq::sockopt::reconnect_ivl, -1);
+        socket.connect(endpoint);
+        send_frames(socket, {"hello"});
+        REQUIRE(loop.run_until([&] { return senders.size() == nth; }));
+        return socket;
+    };
+    caller(1);
+    REQUIRE(loop.run_until([&] { return !server.send(senders[0], {"still there?"}); }));
+    zmq::socket_t heir = caller(2);
+
+    // What would be noted for a message of the first that was read only now.
+    Connection stale = senders[1].connection;
+    stale.routing_id = senders[0].connection.routing_id;
+    server.hang_up(stale);
+    REQUIRE(server.send(senders[1], {"served"}));
+    CHECK(await_frames(loop, heir) == Strings{"served"});
+
+    server.hang_up(senders[1].connection);
+    CHECK(loop.run_until([&] { return !senders[1].connection.is_open(); }));
+    CHECK_FALSE(is_ready(heir, ZMQ_POLLIN));
+}
+
 TEST_CASE_METHOD(LocalServer, "the local router drops an oversize request and goes on") {
     zmq::socket_t socket = client(zmq::socket_type::dealer);
     send_frames(socket, {std::string(1001, 'x')});
