@@ -181,6 +181,14 @@ void Coordinator::check(const Propose& request) {
         dispatcher_.check(*accept);
 }
 
+// A machine that has restarted may no longer know which member it was.
+void Coordinator::correct_rank(NodeId from, store::KeepLogs& kept) const {
+    const auto attempt = queue_.attempt(kept.attempt);
+    if (!attempt) return;
+    const auto own = std::ranges::find(attempt->placements, from, &store::Placement::node);
+    if (own != attempt->placements.end()) kept.rank = own->rank;
+}
+
 std::string Coordinator::mismatch(const std::set<store::BatchId>& batches) {
     for (const store::BatchId id : batches) {
         std::string warning = dispatcher_.scheduler().mismatch(id, context_.environment.wall());
@@ -193,6 +201,7 @@ std::string Coordinator::mismatch(const std::set<store::BatchId>& batches) {
 void Coordinator::handle(NodeId from, Propose request, const Then<Propose::Reply>& then) {
     check_proposer(context_.view.roster(), replica_.state(), from, request.command);
     check(request);
+    if (auto* kept = std::get_if<store::KeepLogs>(&request.command)) correct_rank(from, *kept);
     const bool reserves = std::holds_alternative<store::Reserve>(request.command);
     const auto answered = [this, then, reserves,
                            batches = batches_to_match(request.command)](std::uint64_t answer) {

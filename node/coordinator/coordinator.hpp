@@ -32,6 +32,7 @@ private:
     void handle(NodeId from, const ReviewPins& request, const Then<ReviewPins::Reply>& then);
     void check(const Propose& request);
     void check_quota(const store::Reserve& request) const;
+    void correct_rank(NodeId from, store::KeepLogs& kept) const;
     std::string mismatch(const std::set<store::BatchId>& batches);
 
     std::string wait_reason(store::JobId id) override { return dispatcher_.wait_reason(id); }

@@ -1,5 +1,6 @@
 // Stories that random faults, which all mend soon, seldom tell.
 
+#include "store/records.hpp"
 #include "tests/sim/story.hpp"
 #include "tests/support/catch.hpp"
 
@@ -192,6 +193,26 @@ TEST_CASE("a gang starts without waiting for a repeat, in whatever order its mem
     const Millis accepted = story.world.now();
     story.await_start(batch);
     CHECK((story.world.now() - accepted) / 1ms < 800);
+}
+
+TEST_CASE("a member whose machine has forgotten its rank still has its own logs") {
+    Story story({0, 1, 1});
+    Pool& pool = story.pool;
+    const Submission gang{.program{.run_time = 1h}, .machines = 2, .attributes{{"RequestMemory", "100"}}};
+    const store::JobId job{story.submit(pool[0], gang), 0};
+    story.await_start(job.batch);
+    story.world.run_for(1s);
+    const store::Attempt attempt = *story.queue().latest(job);
+    Machine& second = pool.machine(attempt.placements[1].node);
+    second.crash();
+    for (const std::string& key : store::keys_of(second.database(), store::key(node::LocalKey::seat)))
+        second.database().erase(key);
+    pool.call(pool[0], api::Remove{{{job.text()}}});
+    second.start();
+    story.world.run_for(1min);
+    for (const std::uint32_t rank : {0, 1})
+        CHECK(pool.call(pool[0], api::Logs{.id = job.text(), .rank = rank}).data ==
+              gang.program.printed({job, attempt.number}, rank));
 }
 
 }  // namespace grid::sim
