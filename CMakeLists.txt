@@ -192,6 +192,7 @@ if(GRID_TESTS)
   target_link_libraries(grid_fuzz PRIVATE sim_parts -fsanitize=fuzzer)
 
   add_library(nvml_stand_in MODULE tests/e2e/nvml_stand_in.cpp)
+  add_library(true_timers MODULE tests/e2e/true_timers.cpp)
   add_library(tsan_options OBJECT EXCLUDE_FROM_ALL tests/e2e/tsan_options.cpp)
   if(GRID_SANITIZE STREQUAL thread)
     target_link_libraries(grid PRIVATE tsan_options)

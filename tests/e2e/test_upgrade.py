@@ -16,6 +16,7 @@ from web import PASSWORD
 
 ARCHIVES = sorted(stored_pool.FOLDER.glob("*.tar.xz"))
 BACKUPS = sorted(stored_pool.FOLDER.glob("*.backup"))
+TRUE_TIMERS = Path(__file__).parents[2] / "build/libtrue_timers.so"
 DAY_S = 24 * 3600
 every_archive = pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
 
@@ -34,12 +35,14 @@ def open_stored(pool, archive, days_later):
         pytest.skip("needs libfaketime, to set the nodes' date")
     if SANITIZING:
         pytest.skip("libfaketime hangs beside a sanitizer")
+    assert TRUE_TIMERS.exists(), "build the target true_timers"
     desk, stored = stored_pool.unpack(archive, pool)
     offset_s = stored["made_at"] + days_later * DAY_S - int(time.time())
     for node in pool.nodes:
         node.machine.sh("mount -t tmpfs none /dev/shm")  # the library leaves files there
-    pool.environment = {"LD_PRELOAD": library, "FAKETIME": f"{offset_s:+}", "NO_FAKE_STAT": "1",
-                        "FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0"}
+    pool.environment = {"LD_PRELOAD": f"{TRUE_TIMERS}:{library}", "FAKETIME": f"{offset_s:+}",
+                        "NO_FAKE_STAT": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+                        "FAKETIME_FORCE_MONOTONIC_FIX": "0"}
     for start in [node.admin.start("up") for node in pool.nodes]:
         assert start.wait() == 0, start.stderr.read()
     pool.environment = {}
