@@ -46,10 +46,10 @@ void Worker::drop(AttemptId id, bool logs_wanted, bool job_goes_on) {
 
 // Brings a task that will go no further towards its end. What is under way calls this again when it is done.
 void Worker::stop(const TaskPtr& task) {
-    if (task->stage == Stage::preparing || task->stage == Stage::in_prolog ||
+    if (task->stage == Stage::preparing || task->stage == Stage::in_script ||
         task->stage == Stage::collecting)
         return;
-    if (task->admitted) withdraw(task);
+    if (task->admitted) return withdraw(task);
     if (task->has_processes()) {
         task->stage = Stage::running;
         return kill(*task);
@@ -65,7 +65,7 @@ void Worker::stop(const TaskPtr& task) {
         sandboxes_.forget(name_of(task->assignment.id));
         return remove_folder(*task);
     }
-    if (task->fence) unsent_.ended.push_back(*task->ending);
+    if (task->ending_waits) unsent_.ended.push_back(*task->ending);
     // Until the log has the result, the folder stays: after a restart it can be collected again. One with no
     // result goes now, for the log itself may be waiting for the space.
     if (!task->ending->outcome && (task->ending->machine_fault || task->ending->hold))

@@ -80,7 +80,7 @@ void Worker::admit(const TaskPtr& task) {
     task->admitted = true;
     if (!health_.rules().has_job_scripts()) return launch(task);
 
-    task->stage = Stage::in_prolog;
+    task->stage = Stage::in_script;
     const auto variables = [this, task]() -> std::optional<Health::Variables> {
         if (task->over || task->ending || !context_.view.drained_for(context_.self).empty())
             return std::nullopt;
@@ -120,12 +120,20 @@ void Worker::launch(const TaskPtr& task) {
                  : sandboxes_.start(*task->setup, run_until);
 }
 
-// It was admitted, and will not be launched.
+// It was admitted, and will not be launched. It keeps its room until its epilog has run.
 void Worker::withdraw(const TaskPtr& task) {
+    const std::string name = name_of(task->assignment.id);
+    task->stage = Stage::in_script;
+    if (scripts_.owes(name)) {
+        return scripts_.epilog(name, std::nullopt, [this, task] {
+            withdraw(task);
+            start_what_fits();
+        });
+    }
     task->admitted = false;
     used_ = used_ - task->assignment.resources;
-    if (const std::string name = name_of(task->assignment.id); scripts_.owes(name))
-        scripts_.epilog(name, std::nullopt, [] {});
+    task->stage = Stage::ended;
+    stop(task);
 }
 
 // Not in the constructor, because the machine's rules come later.

@@ -307,7 +307,8 @@ void Worker::end(const TaskPtr& task, Ending ending) {
     ending.returned = !task->started && !task->assignment.started && !was_ready &&
                       (task->stage != Stage::running || task->exit);
     task->ending = ending;
-    if (!task->fence) unsent_.ended.push_back(std::move(ending));
+    task->ending_waits = task->fence || task->in_epilog || scripts_.owes(name_of(ending.id));
+    if (!task->ending_waits) unsent_.ended.push_back(std::move(ending));
     stop(task);
 }
 

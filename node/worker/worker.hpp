@@ -46,13 +46,13 @@ public:
     bool settled() const;
 
 private:
-    // Only the member of a gang is ever `mustering`, before its start, or `awaiting` the others after its
-    // exit.
+    // It is `in_script` for its prolog, and for its epilog if it was never launched. Only the member of a
+    // gang is ever `mustering`, before its start, or `awaiting` the others after its exit.
     enum class Stage : std::uint8_t {
         fetching,
         preparing,
         queued,
-        in_prolog,
+        in_script,
         mustering,
         running,
         awaiting,
@@ -112,7 +112,9 @@ private:
         bool adopted = false;  // from an earlier run of the node
         std::optional<launcher::Exit> exit;
         std::optional<Ending> ending;  // told to the coordinator until it says `over`
-        bool over = false;             // it only remains to clean up
+        // The report starts the replacement, so a fenced job must be dead first, and an epilog must have run.
+        bool ending_waits = false;
+        bool over = false;  // it only remains to clean up
         bool folder_removed = false;
         std::optional<Fence> fence;
         std::optional<Gauge> gauge;
@@ -134,8 +136,7 @@ private:
         bool has_processes() const { return !exit && (stage == Stage::running || adopted); }
         bool may_run(Millis now) const { return !fence || now < fence->run_until; }
         bool needs_confirming() const { return fence && !exit && !ending && !over; }
-        // The report starts the replacement, so a fenced job must be dead first.
-        bool can_report_ending() const { return ending && (!fence || stage == Stage::ended); }
+        bool can_report_ending() const { return ending && (!ending_waits || stage == Stage::ended); }
     };
     using TaskPtr = std::shared_ptr<Task>;
 
@@ -196,7 +197,7 @@ private:
     void tell_first(Task& task);
     void tend_gang(const TaskPtr& task);
     void leave_gang(Task& task);
-    // Returns the rank that it had.
+    // Returns the rank that it had, which a coordinator of an earlier release does not look up itself.
     std::uint32_t forget_seat(store::AttemptId id);
 
     // In leading.cpp.

@@ -1,6 +1,7 @@
 """Prologs, epilogs, health checks, draining, and the Slurm commands that such scripts call."""
 
 import os
+import signal
 import subprocess
 import textwrap
 
@@ -138,6 +139,31 @@ def test_a_jobs_next_prolog_waits_for_its_last_epilog(pool, site):
     gate.open()
     node.admin.finish(batch)
     assert site.lines("trace") == ["prolog", "epilog"] * 2
+
+
+@pytest.mark.parametrize("cause", ["its prolog fails", "it stops in the prolog", "it stops in the job"])
+def test_a_job_leaves_a_machine_only_after_its_epilog(pool, site, cause):
+    """Or else, on a disk that machines share, the epilog would undo the next machine's prolog."""
+    in_prolog, in_epilog = pool.gate(), pool.gate()
+    note = f"echo $GRID_SCRIPT $GRID_NODE $GRID_JOB_ID >> {site.folder}/trace"
+    prolog = {"its prolog fails": "exit 1", "it stops in the prolog": in_prolog.wait}.get(cause, "true")
+    sh = pool.add("next", site.script("prolog", note)).admin
+    own = Site(pool)
+    first = pool.add("first", own.script("prolog", f"{note}; {prolog}") + " " +
+                     own.script("epilog", f"{note}; {in_epilog.wait}"))
+    batch = sh.submit_script(f"[ $GRID_NODE = next ] || {pool.gate().wait}", 'rank = Machine == "first"')
+    eventually(lambda: site.lines("trace"), "the prolog to begin")
+    if cause == "it stops in the job":
+        sh.await_status(batch, RUNNING)
+    if cause != "its prolog fails":
+        os.kill(first.pid, signal.SIGTERM)
+        eventually(lambda: "handing over" in (first.folder / "node.log").read_text(), "it to begin stopping")
+    in_prolog.open()
+    eventually(lambda: "epilog first 1.0" in site.lines("trace"), "the epilog to begin")
+    sh.finish(sh.submit_script("true", 'requirements = Machine == "next"'))
+    assert site.lines("trace") == ["prolog first 1.0", "epilog first 1.0", "prolog next 2.0"]
+    in_epilog.open()
+    assert sh.finish(batch)[0]["LastRemoteHost"] == "next"
 
 
 def test_a_prolog_that_fails_while_its_node_is_away_drains_it_too(pool, site):
