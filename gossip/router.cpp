@@ -26,6 +26,8 @@ constexpr int queued_per_peer = 64;    // beyond this a sender waits in its own 
 constexpr int listen_backlog = 1024;   // a whole pool may connect at once
 constexpr int local_linger_ms = 200;   // lets the reply to a request to stop get out
 
+constexpr Millis dismissal_memory = 500ms;
+
 // Of replies that a client has not read, and of those of all clients together.
 constexpr std::size_t max_unread_bytes = 64 * mib, max_all_unread_bytes = 256 * mib;
 // Charged for each frame, which also bounds their number.
@@ -132,7 +134,9 @@ void Router::dispatch(Frames frames) {
     const auto delimiter = std::find_if(frames.begin() + 1, last, std::mem_fn(&zmq::message_t::empty));
     const auto body = delimiter == last ? frames.begin() + 1 : delimiter + 1;
     ReturnPath from;
-    std::for_each(frames.begin(), body, [&](auto& frame) { from.frames_.push_back(frame.to_string()); });
+    from.connection.routing_id = frames.front().to_string();
+    std::for_each(frames.begin() + 1, body,
+                  [&](auto& frame) { from.envelope_.push_back(frame.to_string()); });
     frames.erase(frames.begin(), body);
     handler_(std::move(from), std::move(frames));
 }
@@ -151,8 +155,8 @@ QueuedBytes Router::queue_of(const std::string& peer) {
 }
 
 void Router::note_connection(ReturnPath& from, zmq::message_t& frame) {
-    const int fd = zmq_msg_get(frame.handle(), ZMQ_SRCFD);
-    from.connection = {fd, inode_of(fd), from.frames_.front()};
+    from.connection.fd = zmq_msg_get(frame.handle(), ZMQ_SRCFD);
+    from.connection.inode = inode_of(from.connection.fd);
 }
 
 // The descriptor may have passed to another client, or any socket of this process, before its inode was
@@ -160,6 +164,12 @@ void Router::note_connection(ReturnPath& from, zmq::message_t& frame) {
 void Router::hang_up(const Connection& connection) {
     const auto end = connection.is_open() ? accepted_at(connection.fd) : std::nullopt;
     if (!end || !socket_.get(zmq::sockopt::last_endpoint).ends_with(*end)) return;
+    // Once, since the rest of a flood is read just as its descriptor comes free.
+    if (const Millis now = steady_now(); now >= dismissed_until_) {
+        dismissed_.clear();
+        dismissed_until_ = now + dismissal_memory;
+    }
+    if (!dismissed_.insert(connection.routing_id).second) return;
     watch_.call_soon();
     is_ready(socket_, ZMQ_POLLOUT);
     if (!send_frame(zmq::message_t(connection.routing_id), zmq::send_flags::sndmore)) return;
@@ -177,16 +187,17 @@ bool Router::send_frame(zmq::message_t frame, zmq::send_flags flags) {
 }
 
 bool Router::send(const ReturnPath& to, const std::vector<std::string_view>& frames) {
-    if (to.frames_.empty()) return false;
+    if (to.connection.routing_id.empty()) return false;
     // A client may choose its routing id, so by now that may be another user's.
     if (to.connection.fd >= 0 && !to.connection.is_open()) return false;
-    const QueuedBytes queued = queue_of(to.frames_.front());
+    const QueuedBytes queued = queue_of(to.connection.routing_id);
     if (!queued) {
         hang_up(to.connection);
         return false;
     }
     watch_.call_soon();
-    std::vector<std::string_view> all(to.frames_.begin(), to.frames_.end());
+    std::vector<std::string_view> all{to.connection.routing_id};
+    all.insert(all.end(), to.envelope_.begin(), to.envelope_.end());
     all.insert(all.end(), frames.begin(), frames.end());
     for (std::size_t i = 0; i < all.size(); ++i) {
         const bool counts = i + 1 == all.size() || all[i].size() > kib;

@@ -16,9 +16,9 @@ namespace grid::gossip {
 // A client's socket, which libzmq owns. The inode tells it from a later one with the same descriptor. But if
 // the client had gone by the time its message was read, both may be those of another socket.
 struct Connection {
-    int fd = -1;
-    ino_t inode = 0;
     std::string routing_id;
+    int fd = -1;  // this and the inode are known only for clients of the API
+    ino_t inode = 0;
     auto operator<=>(const Connection&) const = default;
     bool is_open() const;
 };
@@ -27,11 +27,11 @@ struct Connection {
 class ReturnPath {
 public:
     auto operator<=>(const ReturnPath&) const = default;
-    Connection connection;  // known only for clients of the API
+    Connection connection;
 
 private:
     friend class Router;
-    std::vector<std::string> frames_;
+    std::vector<std::string> envelope_;
 };
 
 struct LocalRequest {

@@ -11,6 +11,7 @@
 #include <atomic>
 #include <map>
 #include <memory>
+#include <set>
 #include "gossip/loop.hpp"
 #include "gossip/router.hpp"
 
@@ -53,7 +54,7 @@ public:
     zmq::socket_t& socket() { return socket_; }
     // False if the peer is gone, or has left too much unread and is now disconnected.
     bool send(const ReturnPath& to, const std::vector<std::string_view>& frames);
-    // Fills in `from.connection`, given a frame that came that way.
+    // Completes `from.connection`, given a frame that came that way.
     static void note_connection(ReturnPath& from, zmq::message_t& frame);
     void hang_up(const Connection& connection);
 
@@ -67,6 +68,8 @@ private:
     zmq::socket_t socket_;
     Handler handler_;
     std::map<std::string, QueuedBytes> unsent_;  // by routing id
+    std::set<std::string> dismissed_;            // routing ids
+    Millis dismissed_until_{};
     Watch watch_;
 };
 

@@ -135,9 +135,7 @@ struct Transport::State : std::enable_shared_from_this<State> {
         if (const auto user = users.find(key); user != users.end()) {
             user->second.insert(from.connection);
         } else if (!handler.on_user || !unknown_users.take(key)) {
-            // Once, since the rest of its flood is read just as its descriptor comes free.
-            if (dismissed.insert(from.connection.routing_id).second) inbound.hang_up(from.connection);
-            return;
+            return inbound.hang_up(from.connection);
         }
         handler.on_user(key, frame.to_string_view(), reply_to(std::move(from)));
     }
@@ -178,7 +176,6 @@ struct Transport::State : std::enable_shared_from_this<State> {
         asks = {};
         strays = {};
         unknown_users = {};
-        dismissed.clear();
         for (auto& user : users) std::erase_if(user.second, std::not_fn(&Connection::is_open));
         for (auto& each : links) each.second.discard_replies();
         std::erase_if(links, [now = steady_now()](auto& each) { return each.second.worn_out(now); });
@@ -194,7 +191,6 @@ struct Transport::State : std::enable_shared_from_this<State> {
     Allowance asks;
     Allowance strays;
     Allowance unknown_users;
-    std::set<std::string> dismissed;  // routing ids, since the last sweep
     zmq::context_t context;
     Router zap;
     Router inbound;

@@ -120,6 +120,17 @@ def test_a_client_that_reads_nothing_is_disconnected(node):
         assert hang_up.poll(PATIENCE_S * 1000)
 
 
+def test_hanging_up_on_a_flood_spares_the_next_client(node, away):
+    for _ in range(20):
+        with laptop.connect(away, zmq.curve_keypair()) as stranger, disconnected(stranger):
+            stranger.socket.sndtimeo = 0
+            with suppress(zmq.Again):
+                for _ in range(900):
+                    stranger.send("status")
+        with laptop.connect(away) as client:
+            assert client.ask("status")["coordinator"] == "one"
+
+
 def test_keys_that_the_pool_does_not_know(node, away):
     with laptop.connect(away, zmq.curve_keypair()) as stranger:
         assert stranger.error("status")["code"] == "unknown_key"
