@@ -67,7 +67,8 @@ def gossip(options: Options) -> None:
         rates = [(machine.bytes_sent() - before) / (time.monotonic() - start) / 1000
                  for machine, before in zip(machines.values(), sent_before)]
         logged = "".join(node.log()[start:] for node, start in zip(nodes, logged_before))
-    print(f"{len(nodes)} nodes in namespaces on {CORES} cores, for {options.minutes:g} minutes:")
-    report("  a changed advert known to all, s", delays, 2)
-    report_count("  deaths in their logs", logged.count(" is down\n"))
-    report("  kB/s sent by each", rates, 1)
+        # Now, since stopping so many nodes takes minutes.
+        print(f"{len(nodes)} nodes in namespaces on {CORES} cores, for {options.minutes:g} minutes:")
+        report("  a changed advert known to all, s", delays, 2)
+        report_count("  deaths in their logs", logged.count(" is down\n"))
+        report("  kB/s sent by each", rates, 1)
